@@ -1,0 +1,1 @@
+"""Optimizers: Optuna samplers that the core finds through the `zoo.optimizers` entry points."""

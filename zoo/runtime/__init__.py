@@ -1,0 +1,1 @@
+"""What every layer needs: errors, progress, whole files, threads and tasks."""

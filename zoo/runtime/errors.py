@@ -1,0 +1,37 @@
+"""The package's exceptions and its one warning."""
+
+import difflib
+import warnings
+from collections.abc import Iterable
+
+
+class ZooError(Exception):
+    """The root of every error that the package raises on purpose."""
+
+
+class InputError(ZooError, ValueError):
+    """Bad input. The message names the file, column or band, and the remedy."""
+
+
+class ZooWarning(UserWarning):
+    """Something about the data or the method that the user should know."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, ZooWarning, stacklevel=3)
+
+
+def listing(names: Iterable[object], most: int = 20) -> str:
+    """Quote names for a message, cutting a long list short."""
+    quoted = [repr(str(name)) for name in names]
+    rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest
+
+
+def choices(name: str, known: Iterable[object]) -> str:
+    """The end of a message about an unknown name: the likely one, and those there are."""
+    names = [str(each) for each in known]
+    by_lower_case = {each.lower(): each for each in names}
+    close = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
+    guess = f"Did you mean {by_lower_case[close[0]]!r}? " if close else ""
+    return f"{guess}Choose from: {listing(names)}."

@@ -1,0 +1,28 @@
+"""The thread budget, which keeps nested parallel work from oversubscribing the cores."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+
+from joblib import cpu_count
+
+_budget: ContextVar[int | None] = ContextVar("thread_budget", default=None)
+_cores = cache(cpu_count)
+
+
+def thread_count(jobs: int | None = None) -> int:
+    """Threads to use here: `jobs` if positive, else the budget, which starts as every core."""
+    if jobs is not None and jobs > 0:
+        return jobs
+    return _budget.get() or _cores()
+
+
+@contextmanager
+def thread_budget(jobs: int | None) -> Iterator[None]:
+    """Let the work inside use `jobs` threads. The budget belongs to the calling thread."""
+    token = _budget.set(thread_count(jobs))
+    try:
+        yield
+    finally:
+        _budget.reset(token)
