@@ -1,0 +1,226 @@
+"""Fitted models behind one interface: their inputs, their own predictor and what it costs."""
+
+import copy
+import json
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+
+from zoo.runtime.threads import thread_budget
+from zoo.trees.convert import library_of
+
+
+class Native:
+    """Any regressor. A subclass adds what is special about one library's trees."""
+
+    # Rough single-thread nanoseconds: for the library to take one row through one tree,
+    # and to convert a tree and each of its nodes. Only their ratios matter.
+    predict_cost, tree_cost, node_cost = 0.0, 0, 0
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+
+    @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        names = getattr(self.model, "feature_names_in_", None)
+        return None if names is None else tuple(map(str, names))
+
+    @property
+    def n_features(self) -> int | None:
+        return getattr(self.model, "n_features_in_", None)
+
+    def spelling(self, column: object) -> str:
+        """A column's name as the model would have recorded it."""
+        return str(column)
+
+    def size(self) -> tuple[int, int]:
+        """Roughly how many trees and nodes there are, found without converting them."""
+        return 0, 0
+
+    def categories(self, frame: Any) -> dict[str, list] | None:
+        """The training categories of each category column; None to leave them to the library."""
+        return None if _category_columns(frame) else {}
+
+    def accepts(self, X: np.ndarray) -> bool:
+        """False if the library would refuse these values, so that it gets to say why."""
+        return True
+
+    def predict(self, X: Any, threads: int) -> np.ndarray:
+        with thread_budget(threads):
+            return self.model.predict(self.named(X))
+
+    def named(self, X: Any) -> Any:
+        """An array as the table that a model fitted on named columns expects."""
+        if not isinstance(X, np.ndarray) or self.feature_names is None:
+            return X
+        import pandas as pd
+
+        return pd.DataFrame(X, columns=self.feature_names, copy=False)
+
+
+class ScikitLearn(Native):
+    predict_cost, tree_cost, node_cost = 12, 10_000, 60
+
+    def size(self) -> tuple[int, int]:
+        if self._is_histogram:
+            sizes = [len(trees[0].nodes) for trees in self.model._predictors]
+        else:
+            members = getattr(self.model, "estimators_", [self.model])
+            members = members.flat if isinstance(members, np.ndarray) else members
+            sizes = [each.tree_.node_count for each in members if hasattr(each, "tree_")]
+        return len(sizes), sum(sizes)
+
+    def accepts(self, X: np.ndarray) -> bool:
+        if self._is_histogram:
+            return True
+        if self.model.__sklearn_tags__().input_tags.allow_nan:
+            lowest, highest = np.fmin.reduce(X, axis=None), np.fmax.reduce(X, axis=None)
+        else:
+            lowest, highest = X.min(), X.max()
+        largest = np.finfo(np.float32).max
+        return bool(-largest <= lowest and highest <= largest)
+
+    def predict(self, X: Any, threads: int) -> np.ndarray:
+        model = self.model
+        if self._is_histogram:
+            with _openmp("sklearn").limit(limits=threads):
+                return model.predict(self.named(X))
+        # Starting joblib's threads takes longer than predicting a small table.
+        if hasattr(model, "n_jobs") and (model.n_jobs or X.shape[0] > 10_000):
+            model = copy.copy(model)
+            model.n_jobs = threads
+        with thread_budget(threads):
+            return model.predict(self.named(X))
+
+    @property
+    def _is_histogram(self) -> bool:
+        return hasattr(self.model, "_predictors")
+
+
+class XGBoost(Native):
+    predict_cost, tree_cost, node_cost = 4, 50_000, 100
+
+    @property
+    def booster(self) -> Any:
+        return self.model.get_booster() if hasattr(self.model, "get_booster") else self.model
+
+    @cached_property
+    def feature_names(self) -> tuple[str, ...] | None:
+        return tuple(self.booster.feature_names or ()) or None
+
+    @property
+    def n_features(self) -> int:
+        return self.booster.num_features()
+
+    def size(self) -> tuple[int, int]:
+        settings = json.loads(self.booster.save_config())["learner"]["gradient_booster"]
+        if settings["name"] != "gbtree":
+            return 0, 0
+        trees = int(settings["gbtree_model_param"]["num_trees"])
+        depth = int(settings["tree_train_param"]["max_depth"])
+        return trees, trees * (2 << min(depth or 11, 11))
+
+    def categories(self, frame: Any) -> dict[str, list] | None:
+        columns = _category_columns(frame)
+        if not columns:
+            return {}
+        known = self._categories
+        # XGBoost raises its own error for a category that it has not seen.
+        if set(columns) != set(known) or any(
+            not frame[name].cat.categories.isin(known[name]).all() for name in columns
+        ):
+            return None
+        return known
+
+    @cached_property
+    def _categories(self) -> dict[str, list]:
+        if not hasattr(self.booster, "get_categories"):
+            return {}
+        pairs = self.booster.get_categories(export_to_arrow=True).to_arrow()
+        return {name: values.to_pylist() for name, values in pairs if values is not None}
+
+    def predict(self, X: Any, threads: int) -> np.ndarray:
+        with _openmp("xgboost").limit(limits=threads):
+            if self.booster is not self.model:
+                return self.model.predict(X)
+            from xgboost import DMatrix
+
+            return self.model.predict(DMatrix(X, enable_categorical=True), validate_features=False)
+
+
+class LightGBM(Native):
+    predict_cost, tree_cost, node_cost = 20, 30_000, 800
+
+    @property
+    def booster(self) -> Any:
+        return self.model if hasattr(self.model, "num_trees") else self.model.booster_
+
+    @cached_property
+    def feature_names(self) -> tuple[str, ...] | None:
+        names = tuple(self.booster.feature_name())
+        return None if names == tuple(f"Column_{i}" for i in range(len(names))) else names
+
+    @property
+    def n_features(self) -> int:
+        return self.booster.num_feature()
+
+    def spelling(self, column: object) -> str:
+        return str(column).replace(" ", "_")
+
+    def size(self) -> tuple[int, int]:
+        trees = self.booster.num_trees()
+        return trees, trees * 2 * (self.booster.params.get("num_leaves") or 31)
+
+    def categories(self, frame: Any) -> dict[str, list] | None:
+        columns, known = _category_columns(frame), self.booster.pandas_categorical or []
+        return dict(zip(columns, known, strict=True)) if len(columns) == len(known) else None
+
+    def predict(self, X: Any, threads: int) -> np.ndarray:
+        if hasattr(self.model, "classes_"):
+            return self.model.predict(X, num_threads=threads)
+        return self.booster.predict(X, num_threads=threads)
+
+
+class CatBoost(Native):
+    predict_cost, tree_cost, node_cost = 0.5, 5_000, 100
+
+    @cached_property
+    def feature_names(self) -> tuple[str, ...] | None:
+        names = tuple(self.model.feature_names_ or ())
+        return None if names == tuple(map(str, range(len(names)))) else names
+
+    @property
+    def n_features(self) -> int:
+        return len(self.model.feature_names_ or ())
+
+    def size(self) -> tuple[int, int]:
+        leaves = self.model.get_tree_leaf_counts()
+        return len(leaves), 2 * int(leaves.sum())
+
+    def predict(self, X: Any, threads: int) -> np.ndarray:
+        return self.model.predict(X, thread_count=threads)
+
+
+_BY_LIBRARY: dict[str | None, type[Native]] = {
+    "sklearn": ScikitLearn,
+    "xgboost": XGBoost,
+    "lightgbm": LightGBM,
+    "catboost": CatBoost,
+}
+
+
+def native_of(model: Any) -> Native:
+    return _BY_LIBRARY.get(library_of(model), Native)(model)
+
+
+def _category_columns(frame: Any) -> list[str]:
+    return [name for name, dtype in frame.dtypes.items() if dtype.name == "category"]
+
+
+@cache
+def _openmp(library: str) -> Any:
+    """The OpenMP runtimes loaded once `library` is. Their limits belong to the calling thread."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="openmp")
