@@ -1,0 +1,1 @@
+"""Plot tables, raster stacks, the feature schema and the simulated landscape."""

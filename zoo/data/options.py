@@ -1,0 +1,119 @@
+"""The options that say what is what in a plot table and its rasters."""
+
+import os
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+from zoo.data.schema import RESERVED
+from zoo.runtime.errors import InputError, choices, listing
+
+
+def _as_text(value: Any) -> Any:
+    if hasattr(value, "to_wkt"):
+        return value.to_string()
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _as_list(value: Any) -> list:
+    values = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    return [_as_text(each) for each in values if each is not None]
+
+
+def _split_commas(value: Any) -> list:
+    if isinstance(value, str):
+        return [name.strip() for name in value.split(",") if name.strip()]
+    return _as_list(value)
+
+
+def _number_or_name(value: Any) -> Any:
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        return value
+
+
+Text = Annotated[str | None, BeforeValidator(_as_text)]
+Texts = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_split_commas)]
+
+
+class PlotOptions(BaseModel):
+    """Each field is the command-line option of the same name."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    target: str | None = None
+    unit: str | None = None
+    rasters: Texts = ()
+    mask: Text = None
+    x: str | None = None
+    y: str | None = None
+    crs: Text = None
+    features: Names = ()
+    exclude: Names = ()
+    categorical: Names = ()
+    nodata: Texts = ()
+    radius: Annotated[float | str | None, BeforeValidator(_number_or_name)] = None
+    plot_values: Literal["rasters", "table"] = "rasters"
+    missing: Literal["drop", "predict"] | None = None
+    group: str | None = None
+    cluster: str | None = None
+    time: str | None = None
+    holdout: str | None = None
+    fold_column: str | None = None
+
+    @classmethod
+    def checked(cls, **options: Any) -> Self:
+        try:
+            checked = cls(**options)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            name = str(problem["loc"][0])
+            if problem["type"] == "extra_forbidden":
+                message = f"There is no setting {name!r}. {choices(name, cls.model_fields)}"
+            else:
+                option = name.replace("_", "-")
+                message = f"--{option} cannot be {problem['input']!r}. {problem['msg']}."
+            raise InputError(message) from None
+        if isinstance(checked.radius, float) and not 0 < checked.radius <= 100_000:
+            raise InputError("--radius is in metres. Give a number above 0, up to 100000.")
+        return checked
+
+    def choose_features(
+        self, available: Sequence[str], owner: str, roles: Iterable[str | None] = ()
+    ) -> list[str]:
+        """Apply `features` and `exclude`. Columns with another role count only if named in full."""
+        chosen = match_names(self.features or ["*"], available, "--features", owner)
+        named = {name.casefold() for name in self.features}
+        barred = {name for name in roles if name is not None and name.casefold() not in named}
+        barred |= set(match_names(self.exclude, available, "--exclude", owner))
+        chosen = [name for name in chosen if name not in barred]
+        if not chosen:
+            raise InputError(f"No feature of {owner} is left. Check --features and --exclude.")
+        if reserved := set(chosen) & set(RESERVED):
+            raise InputError(f"The name {listing(reserved)} is reserved. Rename or exclude it.")
+        return chosen
+
+
+def match_names(
+    patterns: Iterable[str], available: Sequence[str], option: str, owner: str
+) -> list[str]:
+    """The names that match names or globs, in the patterns' order. Exact matches come first."""
+    found: list[str] = []
+    for pattern in patterns:
+        loose = pattern.casefold()
+        matches = (
+            [name for name in available if name == pattern]
+            or [name for name in available if name.casefold() == loose]
+            or [name for name in available if fnmatchcase(name, pattern)]
+            or [name for name in available if fnmatchcase(name.casefold(), loose)]
+        )
+        if not matches:
+            raise InputError(
+                f"{option} names {pattern!r}, which is not in {owner}. {choices(pattern, available)}"
+            )
+        found += matches
+    return list(dict.fromkeys(found))

@@ -1,0 +1,272 @@
+"""From a plot table and rasters to the X and y that models learn from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from pyproj import CRS
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from zoo.data.extraction import NO_COORDINATES, OFF_RASTER, Extraction, extract_at, open_stack
+from zoo.data.ground import metric_crs, reproject_points
+from zoo.data.locations import Locations, locate
+from zoo.data.nodata import Nodata
+from zoo.data.options import PlotOptions, match_names
+from zoo.data.sampling import mapped_points
+from zoo.data.schema import CLUSTER, GROUP, PLACE, SCORED, TIME, Schema, as_classes
+from zoo.data.tables import Table
+from zoo.runtime.errors import InputError, choices, listing, warn
+from zoo.runtime.files import PathLike
+
+FEWEST_PLOTS = 5
+_HELD_OUT = {"1", "true", "t", "yes", "y", "test", "holdout", "validation"}
+_NOT_HELD_OUT = {"0", "false", "f", "no", "n", "train", "training", "calibration"}
+
+
+@dataclass(frozen=True)
+class Plots:
+    """The plots that can be used, indexed by their row in the table.
+
+    Attributes
+    ----------
+    X
+        The features, then the reserved columns that are known.
+    crs
+        The CRS of `_x` and `_y`, whose units are ground metres. None if it is unknown.
+    mapped
+        Points, in that CRS, spread over the area to be mapped.
+    own_folds
+        The `holdout` column as booleans, or the `fold_column` as classes.
+    dropped
+        The reason for each row that is left out.
+    options
+        The options, with every default resolved.
+    """
+
+    X: pd.DataFrame
+    y: pd.Series
+    crs: CRS | None
+    mapped: np.ndarray | None
+    own_folds: pd.Series | None
+    dropped: pd.Series
+    options: PlotOptions
+
+
+def load_plots(plots: PathLike | pd.DataFrame, **options: object) -> Plots:
+    """Read plots, and their features from rasters or from the table.
+
+    `options` are those of `zoo run` that describe the data, such as `target` and `rasters`.
+    """
+    return read_plots(plots, PlotOptions.checked(**options))
+
+
+def read_plots(source: PathLike | pd.DataFrame, options: PlotOptions) -> Plots:
+    table = Table.read(source)
+    if options.target is None:
+        raise InputError(f"Name the column to predict with --target. {choices('', table.names)}")
+    target = table.name(options.target, "--target")
+    nodata = Nodata.parse(options.nodata)
+    y = pd.Series(read_measured(table, target, nodata.for_target()), name=options.target)
+    located = locate(table, options.x, options.y, options.crs)
+    missing = options.missing or ("drop" if options.rasters else "predict")
+
+    found, mapped = None, None
+    if options.rasters:
+        X, found, mapped = _features_with_rasters(table, located, options, missing)
+    else:
+        X = _features_of_table(table, located, target, options)
+    _check_nodata_names(nodata, [*X.columns, target])
+    features = tuple(X.columns)
+    categorical = tuple(Schema.learn(X).categories)
+    own_folds = _own_folds(table, options)
+    X = X.assign(**_reserved_columns(table, X, found, options))
+
+    reasons = {"no target": y.isna().to_numpy()}
+    if located is not None:
+        reasons[NO_COORDINATES] = ~located.known
+    if found is not None and options.plot_values == "rasters":
+        reasons[OFF_RASTER] = found.cells < 0
+    incomplete = ~Schema.learn(X).usable(X, missing)
+    for name in features if missing == "drop" else ():
+        reasons[f"no value for {name}"] = X[name].isna().to_numpy()
+    reasons["no feature values"] = incomplete
+    if options.fold_column is not None and own_folds is not None:
+        reasons["no fold"] = own_folds.isna().to_numpy()
+    why = pd.Series(np.select(list(reasons.values()), list(reasons), ""), name="reason")
+    kept = (why == "").to_numpy()
+    X, y, dropped = X[kept], y[kept], why[~kept].rename_axis("row")
+    _check_enough(X, y, dropped, table)
+
+    crs = None
+    if located is not None:
+        x, y_, crs, mapped = _in_metres(located, kept, mapped, table)
+        X = X.assign(**dict(zip(PLACE, (x, y_), strict=True)))
+    resolved = {"features": features, "exclude": (), "categorical": categorical, "missing": missing}
+    if located is not None and located.columns is not None:
+        crs_text = options.crs or (located.crs and located.crs.to_string())
+        resolved |= {"x": located.columns[0], "y": located.columns[1], "crs": crs_text}
+    own_folds = None if own_folds is None else own_folds[kept]
+    return Plots(X, y, crs, mapped, own_folds, dropped, options.model_copy(update=resolved))
+
+
+def read_measured(table: Table, column: str, nodata: Nodata, name: str | None = None) -> np.ndarray:
+    values = table.numbers(column)
+    if (missing := nodata.missing(values, name or column, table.label)) is not None:
+        values[missing] = np.nan
+    return values
+
+
+def read_features(
+    table: Table, names: list[str], categorical: list[str], nodata: Nodata
+) -> pd.DataFrame:
+    """The table's columns for these features, the same for training and for prediction."""
+    columns = {}
+    for name in names:
+        column = table.name(name, "a feature")
+        if name not in categorical:
+            columns[name] = read_measured(table, column, nodata, name)
+        elif table.rows[column].dtype.kind in "iuf":
+            columns[name] = as_classes(read_measured(table, column, nodata, name))
+        else:
+            columns[name] = table.classes(column)
+    return pd.DataFrame(columns)
+
+
+def _features_of_table(
+    table: Table, located: Locations | None, target: str, options: PlotOptions
+) -> pd.DataFrame:
+    for option in ("mask", "radius"):
+        if getattr(options, option) is not None:
+            raise InputError(f"--{option} needs rasters. Add --rasters, or leave it out.")
+    if not (options.features or options.exclude):
+        raise InputError(
+            "Without rasters, say which columns are predictors with --features or --exclude: "
+            f"tables often hold the target again, or other field measurements. {table.label} "
+            f"has {listing(table.names, 60)}."
+        )
+    roles = [options.group, options.cluster, options.time, options.holdout, options.fold_column]
+    barred = [target, *(table.find(role) for role in roles if role)]
+    barred += (located and located.columns) or ()
+    names = options.choose_features(table.names, table.label, barred)
+    if target in names:
+        raise InputError(f"The target {target!r} cannot be a feature. Take it out of --features.")
+    declared = match_names(options.categorical, table.names, "--categorical", table.label)
+    categorical = [
+        n for n in names if n in declared or table.holds_classes(table.name(n, "a feature"))
+    ]
+    return read_features(table, names, categorical, Nodata.parse(options.nodata))
+
+
+def _features_with_rasters(
+    table: Table, located: Locations | None, options: PlotOptions, missing: str
+) -> tuple[pd.DataFrame, Extraction, Locations]:
+    with open_stack(options) as stack:
+        owner = f"the bands of {listing(options.rasters)}"
+        names = options.choose_features(stack.names, owner)
+        declared = match_names(options.categorical, stack.names, "--categorical", owner)
+        categorical = [name for name in names if name in declared]
+        group_band = [options.group] if options.group in set(stack.names) - set(names) else []
+        stack.select(names + group_band, categorical + group_band)
+        found = extract_at(table, located, stack, categorical + group_band, options.radius)
+        stack.select(names, categorical)
+        mapped = Locations(*mapped_points(stack, missing), stack.grid.crs)
+    if options.plot_values == "table":
+        X = read_features(table, names, categorical, Nodata.parse(options.nodata))
+    else:
+        X = found.values[names].assign(**{n: as_classes(found.values[n]) for n in categorical})
+    return X, found, mapped
+
+
+def _reserved_columns(
+    table: Table, X: pd.DataFrame, found: Extraction | None, options: PlotOptions
+) -> dict[str, object]:
+    columns: dict[str, object] = {}
+    if options.time is not None:
+        columns[TIME] = table.years(table.name(options.time, "--time"))
+    if options.group is not None:
+        if found is not None and options.group in found.values and not table.find(options.group):
+            columns[GROUP] = as_classes(found.values[options.group])
+        else:
+            columns[GROUP] = table.classes(table.name(options.group, "--group"))
+    memberships = [] if found is None else [found.cells]
+    if options.cluster is not None:
+        memberships.append(table.classes(table.name(options.cluster, "--cluster")).codes)
+    if memberships:
+        columns[CLUSTER] = linked(memberships)
+    if found is not None and options.mask is not None:
+        columns[SCORED] = found.inside_mask
+    return columns
+
+
+def linked(memberships: list[np.ndarray]) -> np.ndarray:
+    """Number the sets of rows that are joined by sharing any label. Label -1 joins nothing."""
+    size = len(memberships[0])
+    firsts = []
+    for labels in memberships:
+        _, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
+        firsts.append(np.where(labels < 0, np.arange(size), first[inverse]))
+    rows = np.tile(np.arange(size), len(firsts))
+    links = coo_array((np.ones(len(rows), bool), (rows, np.concatenate(firsts))), (size, size))
+    return connected_components(links, directed=False)[1]
+
+
+def _own_folds(table: Table, options: PlotOptions) -> pd.Series | None:
+    if options.fold_column is not None:
+        return pd.Series(table.classes(table.name(options.fold_column, "--fold-column")))
+    if options.holdout is None:
+        return None
+    labels = pd.Series(table.classes(table.name(options.holdout, "--holdout")))
+    if unclear := set(labels.dropna()) - _HELD_OUT - _NOT_HELD_OUT:
+        raise InputError(
+            f"{table.label}: the --holdout column {options.holdout!r} holds "
+            f"{listing(sorted(unclear), 5)}. Mark test plots with 1 and the others with 0."
+        )
+    return labels.isin(_HELD_OUT)
+
+
+def _in_metres(
+    located: Locations, kept: np.ndarray, mapped: Locations | None, table: Table
+) -> tuple[np.ndarray, np.ndarray, CRS | None, np.ndarray | None]:
+    x, y = located.x[kept], located.y[kept]
+    if located.crs is None:
+        warn(f"{table.label} has no --crs, so distances take its coordinates as planar.")
+        return x, y, None, None
+    crs = metric_crs(x, y, located.crs)
+    points = None
+    if mapped is not None:
+        mapped = mapped.to(crs, table.label)
+        points = np.column_stack([mapped.x, mapped.y])[mapped.known]
+    return *reproject_points(x, y, located.crs, crs), crs, points
+
+
+def _check_nodata_names(nodata: Nodata, names: list[str]) -> None:
+    for name in nodata.declared.keys() - {None, *names}:
+        raise InputError(
+            f"--nodata names {name!r}, which is not the target or a feature. "
+            f"{choices(str(name), names)}"
+        )
+
+
+def _check_enough(X: pd.DataFrame, y: pd.Series, dropped: pd.Series, table: Table) -> None:
+    if len(X) < FEWEST_PLOTS:
+        why = f" Dropped: {count_reasons(dropped)}." if len(dropped) else ""
+        raise InputError(
+            f"Only {len(X)} plots of {table.label} can be used, and {FEWEST_PLOTS} are needed."
+            f"{why} Check --target, --crs and --nodata, or pass --missing predict to keep plots "
+            "that lack some features."
+        )
+    if SCORED in X and X[SCORED].sum() < FEWEST_PLOTS:
+        raise InputError(
+            f"Only {X[SCORED].sum()} plots lie inside the mask, too few to validate its map. "
+            "Check --mask: its zeros and nodata exclude cells."
+        )
+    if y.nunique() == 1:
+        raise InputError(
+            f"The target {y.name!r} is {y.iloc[0]:g} in every plot of {table.label}, so there is "
+            "nothing to learn. Check --target."
+        )
+
+
+def count_reasons(dropped: pd.Series) -> str:
+    return ", ".join(f"{count} {reason}" for reason, count in dropped.value_counts().items())

@@ -1,0 +1,107 @@
+"""The features of a model by name, and the reserved columns that travel beside them."""
+
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
+
+from zoo.runtime.errors import InputError, listing
+
+PLACE = ("_x", "_y")
+TIME, CLUSTER, GROUP = "_time", "_cluster", "_group"
+FOLD = "_fold"  # the folds of the validation around a fit, for its inner folds to follow
+SCORED = "_scored"  # False for plots that may train but are never tested
+RESERVED = (*PLACE, TIME, CLUSTER, GROUP, FOLD, SCORED)
+
+
+def label_of(value: object) -> str:
+    """One spelling for a class, whether it comes as 10, 10.0 or "10"."""
+    if isinstance(value, Real | np.bool_) and float(value).is_integer():
+        return str(int(float(value)))
+    if isinstance(value, float | np.floating):
+        return f"{value:.7g}"
+    return str(value).strip()
+
+
+def as_classes(values: pd.Series | np.ndarray) -> pd.Categorical:
+    """Values as classes with text labels, in sorted order."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        classes = pd.Categorical(values)
+        codes, found = classes.codes, classes.categories
+    else:
+        codes, found = pd.factorize(values)
+    labels, merged = np.unique(np.array([label_of(v) for v in found], str), return_inverse=True)
+    return pd.Categorical.from_codes(np.append(merged, -1)[codes], labels.tolist(), validate=False)
+
+
+@dataclass(frozen=True)
+class Schema:
+    """Feature names in training order, and each categorical one's classes, commonest first."""
+
+    features: tuple[str, ...]
+    categories: dict[str, tuple[str, ...]]
+
+    @classmethod
+    def learn(cls, frame: pd.DataFrame) -> "Schema":
+        features = tuple(name for name in frame.columns if name not in RESERVED)
+        categories = {}
+        for name in features:
+            if frame[name].dtype.kind in "mM":
+                raise InputError(f"The feature {name!r} holds dates. Give it as a decimal year.")
+            if not is_numeric_dtype(frame[name].infer_objects()):
+                classes = as_classes(frame[name])
+                counts = np.bincount(classes.codes[classes.codes >= 0])
+                seen = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+                categories[name] = tuple(classes.categories[seen])
+        return cls(features, categories)
+
+    @property
+    def numeric(self) -> list[str]:
+        return [name for name in self.features if name not in self.categories]
+
+    def require(self, frame: pd.DataFrame) -> None:
+        if absent := [name for name in self.features if name not in frame.columns]:
+            raise InputError(
+                f"The model needs the feature {listing(absent)}, but the input has only "
+                f"{listing(frame.columns)}. Add or rename that column."
+            )
+
+    def numbers(self, frame: pd.DataFrame, dtype: type | None = None) -> np.ndarray:
+        """The numeric features as (row, feature), without a copy where the frame allows it."""
+        names = self.numeric
+        leading = list(frame.columns[: len(names)]) == names
+        columns = frame.iloc[:, : len(names)] if leading else frame[names]
+        if dtype is None:
+            dtype = np.float32 if (columns.dtypes == np.float32).all() else np.float64
+        plain = all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in columns.dtypes)
+        try:
+            with np.errstate(over="ignore"):
+                return columns.to_numpy(dtype) if plain else columns.astype(dtype).to_numpy()
+        except (TypeError, ValueError) as error:
+            text = [name for name in names if not is_numeric_dtype(columns[name])]
+            raise InputError(
+                f"The feature {listing(text)} was a number in training, and now is not ({error})."
+            ) from error
+
+    def codes(self, frame: pd.DataFrame, name: str) -> np.ndarray:
+        """Each row's place among the known classes: -1 if missing, and -2 if never seen."""
+        classes = as_classes(frame[name])
+        known = {label: code for code, label in enumerate(self.categories[name])}
+        loose = {label.lower(): code for label, code in known.items()}
+        codes = [known.get(label, loose.get(label.lower(), -2)) for label in classes.categories]
+        return np.array([*codes, -1])[classes.codes]
+
+    def usable(self, frame: pd.DataFrame, missing: str) -> np.ndarray:
+        """Rows that have every feature (`drop`), or any feature (`predict`)."""
+        present = np.isfinite(self.numbers(frame)).T
+        classes = [frame[name].notna().to_numpy() for name in self.categories]
+        if missing == "drop":
+            return np.logical_and.reduce([present.all(axis=0), *classes])
+        return np.logical_or.reduce([present.any(axis=0), *classes]) | (not self.features)
+
+    def unseen(self, frame: pd.DataFrame) -> np.ndarray:
+        """Rows with a class that training never saw."""
+        flags = [self.codes(frame, name) == -2 for name in self.categories]
+        return np.logical_or.reduce([np.zeros(len(frame), bool), *flags])

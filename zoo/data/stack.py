@@ -1,0 +1,223 @@
+"""Named bands from several rasters on one grid. Extraction and mapping both read through it."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import rasterio
+from rasterio.windows import Window
+
+from zoo.data.grid import Grid
+from zoo.data.nodata import Nodata
+from zoo.data.sources import YEAR, Band, Source, open_sources
+from zoo.data.warping import TILE, Alignment
+from zoo.runtime.errors import InputError, choices, listing, warn
+from zoo.runtime.files import PathLike
+
+# GDAL's default cache is a share of the machine's memory, which a large map would fill.
+GDAL_CACHE_BYTES = 128 * 2**20
+BLOCK_SIDE = 512
+MOST_VALUES_IN_A_BLOCK = 2**23
+
+
+@dataclass
+class _Layer:
+    """The bands that one source gives, and their places among the stack's."""
+
+    source: Source
+    alignment: Alignment
+    bands: list[Band]
+    places: list[int]
+
+
+class Stack:
+    """Rasters read as one, on the first one's grid, with NaN for no data.
+
+    Use it in a `with` block, which closes its files.
+
+    Parameters
+    ----------
+    rasters
+        Paths, each as `[NAME=]FILE`, or an xarray Dataset or DataArray.
+    mask
+        A raster whose zeros and nodata exclude cells.
+    nodata
+        Declared fill values, such as `-9999` or `elevation=0`.
+    """
+
+    def __init__(
+        self, rasters: Any, *, mask: PathLike | None = None, nodata: Iterable[str | float] = ()
+    ) -> None:
+        if isinstance(rasters, str | os.PathLike) or hasattr(rasters, "dims"):
+            rasters = [rasters]
+        self._rasters = list(rasters)
+        if not self._rasters:
+            raise InputError("No raster was given. Pass one or more with --rasters.")
+        self._dated = any(YEAR in os.fspath(r) for r in self._rasters if not hasattr(r, "dims"))
+        self._nodata = Nodata.parse(nodata)
+        self._closing = ExitStack()
+        self.sources = self._open_sources(None)
+        self.grid: Grid = self.sources[0].grid
+        self.names = [band.name for source in self.sources for band in source.bands]
+        self._categorical: set[str] = set()
+        self._layers: dict[int | None, list[_Layer]] = {}
+        self._mask = None if mask is None else self._open_mask(mask)
+
+    def __enter__(self) -> Self:
+        self._closing.enter_context(rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES))
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._closing.close()
+
+    def select(self, names: Sequence[str], categorical: Iterable[str] = ()) -> None:
+        """From now on read these bands, in this order."""
+        self.names, self._categorical = list(names), set(categorical)
+        self._layers = {None: self._arrange(self.sources)}
+        for layer in self._layers[None]:
+            if layer.alignment.offset is None:
+                warn(
+                    f"{layer.source.label} is on another grid than {self.sources[0].label}, and is "
+                    f"aligned to it ({layer.alignment.resampling.name}; classes by nearest cell)."
+                )
+
+    @property
+    def files(self) -> list[str]:
+        sources = self.sources + ([self._mask.source] if self._mask else [])
+        return [source.label for source in sources]
+
+    @property
+    def dtype(self) -> np.dtype:
+        """float32, unless a band is stored with more precision."""
+        stored = [band.dtype for layer in self._layers_at(None) for band in layer.bands]
+        return np.result_type(np.float32, *stored)
+
+    def read(self, window: Window, time: int | None = None) -> np.ndarray:
+        """Values as (band, row, column): masked, then scaled, then aligned.
+
+        `time` is the year that fills `{year}` in the rasters' paths.
+        """
+        if self._dated and time is None:
+            raise InputError(f"A raster's path has {YEAR} in it. Name the file of one year.")
+        values = np.empty((len(self.names), window.height, window.width), self.dtype)
+        for layer in self._layers_at(time if self._dated else None):
+            first, count = layer.places[0], len(layer.places)
+            if layer.places == list(range(first, first + count)):
+                self._fill(values[first : first + count], layer, window)
+            else:
+                values[layer.places] = self._fill(np.empty_like(values[:count]), layer, window)
+        return values
+
+    def inside_mask(self, window: Window) -> np.ndarray:
+        if self._mask is None:
+            return np.ones((window.height, window.width), bool)
+        values = np.empty((1, window.height, window.width), np.float32)
+        self._fill(values, self._mask, window)
+        return np.abs(values[0]) > 0
+
+    @property
+    def block_shape(self) -> tuple[int, int]:
+        """The shape of window that decodes the files' own tiles or strips the fewest times."""
+        side = BLOCK_SIDE if len(self.names) * BLOCK_SIDE**2 <= MOST_VALUES_IN_A_BLOCK else TILE
+
+        def decoded(shape: tuple[int, int]) -> float:
+            cost = 0.0
+            for layer in self._layers_at(None):
+                own = layer.source.block_shape if layer.alignment.offset else (TILE, TILE)
+                cost += len(layer.bands) * max(1, own[0] / shape[0]) * max(1, own[1] / shape[1])
+            return cost
+
+        return min([(side >> k, side << k) for k in range(side.bit_length())], key=decoded)
+
+    def _fill(self, out: np.ndarray, layer: _Layer, window: Window) -> np.ndarray:
+        if layer.source.grid is self.grid:
+            return self._decode(layer, window, out)
+
+        def read(part: Window) -> np.ndarray:
+            shape = (len(out), part.height, part.width)
+            return self._decode(layer, part, np.empty(shape, out.dtype))
+
+        categorical = [layer is self._mask or b.name in self._categorical for b in layer.bands]
+        layer.alignment.fill(out, window, read, categorical)
+        return out
+
+    def _decode(self, layer: _Layer, window: Window, out: np.ndarray) -> np.ndarray:
+        stored, hidden = layer.source.read(layer.bands, window)
+        nodata = Nodata() if layer is self._mask else self._nodata
+        for i, band in enumerate(layer.bands):
+            with np.errstate(over="ignore"):
+                if band.scale == 1 and band.offset == 0:
+                    out[i] = stored[i]
+                else:
+                    out[i] = stored[i] * np.float64(band.scale) + band.offset
+            if hidden is not None:
+                out[i][hidden[i]] = np.nan
+                stored[i][hidden[i]] = 0  # what lies under a mask is no undeclared fill
+            missing = nodata.missing(stored[i], band.name, layer.source.label, band.nodata)
+            if missing is not None:
+                out[i][missing] = np.nan
+        return out
+
+    def _layers_at(self, year: int | None) -> list[_Layer]:
+        if year not in self._layers:
+            self._layers[year] = self._arrange(
+                self.sources if year is None else self._open_sources(year)
+            )
+        return self._layers[year]
+
+    def _arrange(self, sources: list[Source]) -> list[_Layer]:
+        counts = Counter(band.name for source in sources for band in source.bands)
+        files = listing(dict.fromkeys(source.label for source in sources))
+        if absent := [name for name in self.names if name not in counts]:
+            raise InputError(
+                f"No band is named {listing(absent)} in {files}. Add the raster that has it, or "
+                f"name a file's bands with NAME=FILE. {choices(absent[0], counts)}"
+            )
+        if doubled := [name for name in dict.fromkeys(self.names) if counts[name] > 1]:
+            raise InputError(
+                f"More than one band is named {listing(doubled)} in {files}. Tell them apart with "
+                "NAME=FILE, which puts NAME in front of a file's band names."
+            )
+        place = {name: i for i, name in enumerate(self.names)}
+        layers = []
+        for source in sources:
+            bands = sorted(
+                (b for b in source.bands if b.name in place), key=lambda b: place[b.name]
+            )
+            if bands:
+                places = [place[band.name] for band in bands]
+                layers.append(_Layer(source, self._align(source), bands, places))
+        return layers
+
+    def _align(self, source: Source) -> Alignment:
+        alignment = Alignment(source.grid, self.grid)
+        if not alignment.overlaps():
+            raise InputError(
+                f"{source.label} does not overlap {self.sources[0].label}. Check that both cover "
+                "the same place, and that their CRSs are right."
+            )
+        return alignment
+
+    def _open_sources(self, year: int | None) -> list[Source]:
+        sources: list[Source] = []
+        for raster in self._rasters:
+            if hasattr(raster, "dims"):
+                from zoo.data.arrays import ArraySource
+
+                sources.append(ArraySource(raster))
+            else:
+                sources += open_sources(raster, year)
+        for source in sources:
+            self._closing.callback(source.close)
+        return sources
+
+    def _open_mask(self, mask: PathLike) -> _Layer:
+        source, *others = open_sources(mask)
+        self._closing.callback(source.close)
+        if others or len(source.bands) != 1:
+            raise InputError(f"The mask {mask} has several bands. Give a raster with one.")
+        return _Layer(source, self._align(source), source.bands, [0])

@@ -1,0 +1,80 @@
+"""The one raster writer: blocks in, a Cloud Optimized GeoTIFF out."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+import rasterio
+import rasterio.shutil
+from rasterio.windows import Window
+
+from zoo.data.grid import Grid
+from zoo.runtime.files import PathLike, whole_file
+from zoo.runtime.threads import thread_count
+
+TILE = 512
+
+
+def write_raster(
+    path: PathLike,
+    grid: Grid,
+    names: Sequence[str],
+    blocks: Iterable[tuple[Window, np.ndarray]],
+    *,
+    block_height: int = TILE,
+    classes: bool = False,
+    unit: str | None = None,
+    tags: Mapping[str, object] | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Write float32 bands with NaN as nodata. Cells that no block gives are nodata.
+
+    Parameters
+    ----------
+    blocks
+        Windows with their values as (band, row, column).
+    block_height
+        The windows' height, so that each fills whole tiles of the intermediate file.
+    classes
+        Whether overviews must pick values rather than average them.
+    tags
+        Metadata. It is read after the last block, so the blocks may still add to it.
+    """
+    with whole_file(path, overwrite) as draft:
+        # GDAL can only copy into a COG, so the blocks go to a plain tiled file first.
+        tiled = draft.with_name(f"{draft.name}.blocks")
+        with rasterio.open(
+            tiled,
+            "w",
+            driver="GTiff",
+            height=grid.height,
+            width=grid.width,
+            count=len(names),
+            dtype="float32",
+            nodata=np.nan,
+            crs=None if grid.crs is None else grid.crs.to_wkt(),
+            transform=grid.transform,
+            tiled=True,
+            blockysize=max(16, min(block_height, TILE)),
+            blockxsize=TILE,
+            interleave="band",
+            sparse_ok=True,
+            bigtiff="if_safer",
+        ) as dataset:
+            dataset.descriptions = tuple(names)
+            dataset.units = (unit,) * len(names)
+            for window, values in blocks:
+                dataset.write(values, window=window)
+            dataset.update_tags(**(tags or {}))
+        rasterio.shutil.copy(
+            tiled,
+            draft,
+            driver="COG",
+            blocksize=TILE,
+            compress="deflate",
+            level=1,
+            predictor="floating_point",
+            overview_resampling="nearest" if classes else "average",
+            bigtiff="if_safer",
+            sparse_ok=True,
+            num_threads=thread_count(),
+        )

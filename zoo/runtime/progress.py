@@ -1,0 +1,40 @@
+"""Progress on stderr: a bar with the time left on a terminal, and a logged line for each step."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+log = logging.getLogger("zoo")
+stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_hidden: ContextVar[bool] = ContextVar("progress_hidden", default=False)
+
+
+@contextmanager
+def hidden_progress() -> Iterator[None]:
+    token = _hidden.set(True)
+    try:
+        yield
+    finally:
+        _hidden.reset(token)
+
+
+@contextmanager
+def progress(description: str, total: int) -> Iterator[Callable[[], None]]:
+    """Yield a function to call after each of `total` steps. Bars nested inside stay hidden."""
+    if _hidden.get() or not (stderr.is_terminal or stderr.is_jupyter):
+        yield lambda: None
+        return
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeRemainingColumn(),
+        TextColumn("left"),
+    )
+    with Progress(*columns, console=stderr, transient=True) as bar, hidden_progress():
+        task = bar.add_task(description, total=total)
+        yield lambda: bar.advance(task)

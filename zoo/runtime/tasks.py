@@ -1,0 +1,118 @@
+"""Running independent tasks: fits on processes, raster blocks on threads."""
+
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext, suppress
+from functools import cache
+from typing import Any, TypeVar
+
+from joblib.externals.loky import ProcessPoolExecutor
+from threadpoolctl import threadpool_limits
+
+from zoo.runtime.progress import hidden_progress, progress
+from zoo.runtime.threads import thread_budget, thread_count
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# A process takes seconds to import its libraries, so work shorter than this starts none.
+SECONDS_BEFORE_PROCESSES = 0.3
+
+
+def map_on_threads(
+    function: Callable[[Item], Result], items: Iterable[Item], jobs: int | None = None
+) -> Iterator[Result]:
+    """Results in order, with only a few in memory at a time. For work that releases the GIL."""
+    threads = thread_count(jobs)
+    with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
+        running: deque[Future[Result]] = deque()
+        for item in items:
+            running.append(pool.submit(_within_budget, function, item, 1))
+            if len(running) > 2 * threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+
+def map_on_processes(
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    description: str,
+    jobs: int | None = None,
+) -> list[Result]:
+    """Results in order. For work that holds the GIL, such as fitting small models.
+
+    The caller starts on the items at once. Other processes join in when they are ready, so
+    nothing ever waits for their start-up.
+    """
+    workers = max(1, min(thread_count(jobs), len(items)))
+    threads = thread_count(jobs) // workers
+    results: list[Future[Result]] = [Future() for _ in items]
+    waiting = deque(zip(items, results, strict=True))
+    finished = threading.Event()
+
+    def work_through(run: Callable[[Item], Result], advance: Callable[[], None]) -> None:
+        with suppress(IndexError):  # the queue is empty
+            while True:
+                item, result = waiting.popleft()
+                try:
+                    result.set_result(run(item))
+                except Exception as error:
+                    waiting.clear()
+                    result.set_exception(error)
+                advance()
+
+    def feed_a_process(advance: Callable[[], None]) -> None:
+        if finished.wait(SECONDS_BEFORE_PROCESSES):
+            return
+        with suppress(Exception):  # work that cannot be sent away stays with the caller
+            with _pool_lock:
+                pool = _pool(workers - 1)
+            pool.submit(_receive, function, items).result()
+            work_through(
+                lambda item: pool.submit(_in_process, function, item, threads).result(), advance
+            )
+
+    limits = threadpool_limits(threads) if workers > 1 else nullcontext()
+    with progress(description, len(items)) as advance, limits:
+        for _ in range(workers - 1):
+            threading.Thread(target=feed_a_process, args=(advance,), daemon=True).start()
+        try:
+            work_through(lambda item: _within_budget(function, item, threads), advance)
+            return [result.result() for result in results]
+        except BaseException:
+            waiting.clear()
+            if workers > 1:
+                _pool(workers - 1).shutdown(wait=False, kill_workers=True)
+                _pool.cache_clear()
+            raise
+        finally:
+            finished.set()
+
+
+_pool_lock = threading.Lock()
+
+
+@cache
+def _pool(workers: int) -> Any:
+    # Ctrl-C is the caller's to handle: it stops the workers.
+    return ProcessPoolExecutor(
+        workers, timeout=60, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)
+    )
+
+
+def _receive(*work: object) -> None:
+    """Unpickling the work makes a new process import what it will need."""
+
+
+def _within_budget(function: Callable[[Item], Result], item: Item, threads: int) -> Result:
+    with thread_budget(threads), hidden_progress():
+        return function(item)
+
+
+def _in_process(function: Callable[[Item], Result], item: Item, threads: int) -> Result:
+    with threadpool_limits(threads):
+        return _within_budget(function, item, threads)
