@@ -1,0 +1,75 @@
+"""Linear models. `coef_` has one entry for each name in `encoder_.names`."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from zoo.models.base import MatrixRegressor
+from zoo.models.encoding import Encoder
+from zoo.validation.folds import inner_splits
+
+# Penalties for each plot, on standardised features: from almost none to almost the mean.
+_PENALTIES = np.geomspace(1e-6, 1e2, 33)
+
+
+class OLSRegressor(MatrixRegressor):
+    """Ordinary least squares."""
+
+    def _fit_matrix(self, matrix: np.ndarray, y: np.ndarray) -> None:
+        coefficients, intercepts = _ridge_path(matrix, y, np.array([self._penalty]))
+        self.coef_, self.intercept_ = coefficients[:, 0], float(intercepts[0])
+
+    def _predict_matrix(self, matrix: np.ndarray) -> np.ndarray:
+        return matrix @ self.coef_ + self.intercept_
+
+    @property
+    def _penalty(self) -> float:
+        return 0.0
+
+
+class LinearRegressor(OLSRegressor):
+    """Ridge regression on standardised features, with the penalty chosen on inner folds.
+
+    Parameters
+    ----------
+    alpha
+        Fixes the penalty: the weight of the squared coefficients against the mean squared error.
+    cv
+        The inner folds.
+    """
+
+    def __init__(self, alpha: float | None = None, cv: Any = None) -> None:
+        self.alpha = alpha
+        self.cv = cv
+
+    def _fit(self, frame: pd.DataFrame, y: np.ndarray) -> None:
+        self.alpha_ = self._best_penalty(frame, y) if self.alpha is None else float(self.alpha)
+        super()._fit(frame, y)
+
+    @property
+    def _penalty(self) -> float:
+        return self.alpha_
+
+    def _best_penalty(self, frame: pd.DataFrame, y: np.ndarray) -> float:
+        errors = np.zeros(len(_PENALTIES))
+        for train, test in inner_splits(self.cv, frame, y):
+            matrix = Encoder.learn(self.schema_, frame.iloc[train]).matrix(frame, np.float64)
+            coefficients, intercepts = _ridge_path(matrix[train], y[train], _PENALTIES)
+            errors += ((matrix[test] @ coefficients + intercepts - y[test, None]) ** 2).sum(axis=0)
+        return float(_PENALTIES[errors.argmin()])
+
+
+def _ridge_path(
+    matrix: np.ndarray, y: np.ndarray, penalties: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Coefficients as (feature, penalty) and intercepts, in the features' own units."""
+    centre = matrix.mean(axis=0)
+    spread = np.where(np.ptp(matrix, axis=0) > 0, matrix.std(axis=0), np.inf)
+    left, singular, right = np.linalg.svd((matrix - centre) / spread, full_matrices=False)
+    # Directions that the data do not span, such as the sum of a feature's classes, get nothing.
+    spanned = singular > 1e-9 * singular[0]
+    left, singular, right = left[:, spanned], singular[spanned, None], right[spanned]
+    shrunk = singular / (singular**2 + len(y) * penalties) * (left.T @ (y - y.mean()))[:, None]
+    coefficients = right.T @ shrunk / spread[:, None]
+    return coefficients, y.mean() - centre @ coefficients

@@ -1,0 +1,34 @@
+from . import testing as testing
+from .assessment.ranking import leaderboard as leaderboard
+from .data.extraction import extract as extract
+from .data.plots import load_plots as load_plots
+from .data.simulation import simulate_landscape as simulate_landscape
+from .mapping.rasters import predict_raster as predict_raster
+from .mapping.tables import predict_table as predict_table
+from .models.catalogue import list_models as list_models
+from .models.registry import create as create
+from .report.figures import plot_map as plot_map
+from .report.figures import plot_observed_predicted as plot_observed_predicted
+from .runtime.errors import InputError as InputError
+from .runtime.errors import ZooError as ZooError
+from .runtime.errors import ZooWarning as ZooWarning
+from .storage.model_file import load as load
+from .storage.model_file import save as save
+from .study.demo import demo as demo
+from .study.jobs import fit as fit
+from .study.jobs import run as run
+from .study.jobs import score_models as score_models
+from .trees import compile_trees as compile_trees
+from .tuning.best_of import BestOf as BestOf
+from .uncertainty.calibrated import Calibrated as Calibrated
+from .validation.knndm import KNNDM as KNNDM
+from .validation.knndm import InnerFolds as InnerFolds
+from .validation.metrics import scores as scores
+from .validation.splitters import GroupFolds as GroupFolds
+from .validation.splitters import KFold as KFold
+from .validation.splitters import LeaveOneOut as LeaveOneOut
+from .validation.splitters import LeaveOneYearOut as LeaveOneYearOut
+from .validation.splitters import OwnFolds as OwnFolds
+from .validation.splitters import SpatialBlocks as SpatialBlocks
+
+__version__: str

@@ -1,0 +1,73 @@
+"""The leaderboard: models scored out of fold, on the same folds."""
+
+from typing import Any
+
+import pandas as pd
+
+from zoo.data.schema import CLUSTER
+from zoo.models.adapter import Models, adapt_all
+from zoo.models.base import as_frame, as_target
+from zoo.runtime.errors import warn
+from zoo.validation.folds import make_folds
+from zoo.validation.loop import OutOfFold, cross_validate
+from zoo.validation.metrics import METRICS, scores
+
+
+def leaderboard(
+    models: Models,
+    X: Any,
+    y: Any,
+    *,
+    cv: Any = None,
+    groups: Any = None,
+    crs: Any = None,
+    random_state: int | None = 0,
+    jobs: int | None = None,
+) -> pd.DataFrame:
+    """Score models on the same folds, best first.
+
+    Parameters
+    ----------
+    models
+        Registered names or regressors, as a list or by name.
+    X
+        Features, with any of the reserved columns `_x`, `_y`, `_time`, `_cluster` and `_group`.
+    cv
+        A splitter, a scheme's name, a number of folds or a list of splits. By default kNNDM where
+        `X` has `_x` and `_y`, else k-fold.
+    groups
+        Labels of rows that must stay in one fold, in place of `_cluster`.
+    crs
+        That of `_x` and `_y`.
+
+    Returns
+    -------
+    DataFrame
+        `model`, the metrics of the pooled out-of-fold predictions, `n` plots tested, and the fold
+        scheme `cv`. A model that fails gets empty scores, and its cause in `error`.
+    """
+    frame = as_frame(X)
+    if groups is not None:
+        frame = frame.assign(**{CLUSTER: pd.factorize(pd.Series(groups))[0]})
+    target = as_target(y, len(frame))
+    adapted = adapt_all(models, random_state)
+    folds = make_folds(cv, frame, target, crs, random_state)
+    return rank(cross_validate(adapted, frame, target, folds, jobs=jobs), folds.scheme)
+
+
+def rank(results: OutOfFold, scheme: str) -> pd.DataFrame:
+    rows = [
+        {
+            "model": name,
+            **scores(table["observed"], table["prediction"]),
+            "n": table["row"].nunique(),
+        }
+        for name, table in results.require_any().predictions.items()
+    ]
+    for name, cause in results.failures.items():
+        warn(f"The model {name!r} failed, and has no score. {cause}")
+        rows.append({"model": name, "n": 0})
+    board = pd.DataFrame(rows, columns=["model", *METRICS, "n"]).assign(cv=scheme)
+    if results.failures:
+        board["error"] = board["model"].map(results.failures)
+    return board.sort_values("rmse", kind="stable", ignore_index=True)

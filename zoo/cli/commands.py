@@ -1,0 +1,157 @@
+"""Each command parses its options, calls one public function and prints."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option, Typer
+
+import zoo
+from zoo.cli.options import STUDY, with_options
+from zoo.cli.printing import print_leaderboard, print_study, print_table
+from zoo.runtime.errors import InputError
+from zoo.runtime.files import check_output
+
+app = Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False)
+
+Plots = Annotated[
+    Path, Argument(help="A plot table, a study.toml or a task.json.", metavar="PLOTS")
+]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(zoo.__version__)
+        raise Exit
+
+
+@app.callback()
+def describe(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """From field plots and rasters to a validated map with intervals."""
+
+
+@app.command()
+@with_options("seed", "jobs", "overwrite")
+def demo(
+    folder: Annotated[Path, Argument(help="Where to write.", metavar="DIR")] = Path("zoo-demo"),
+    **options: Any,
+) -> None:
+    """Run the main job on a simulated landscape, and check it against the known truth."""
+    result = zoo.demo(folder, **options)
+    print_study(result.study)
+    print(
+        f"The landscape is simulated, so the map can be checked in every cell: its true RMSE is "
+        f"{result.true_rmse:.2f}, and its intervals hold {result.true_coverage:.1%} of the cells."
+    )
+
+
+@app.command()
+@with_options(*STUDY)
+def run(
+    plots: Plots,
+    out: Annotated[Path | None, Option(help="The study folder.", metavar="DIR")] = None,
+    **options: Any,
+) -> None:
+    """Validate models, choose one, calibrate its intervals and map it."""
+    print_study(zoo.run(plots, **options, **({"out": out} if out else {})))
+
+
+@app.command()
+@with_options(*STUDY)
+def fit(
+    plots: Plots,
+    out: Annotated[Path, Option(help="The model file.", metavar="FILE")] = Path("model.zoo"),
+    **options: Any,
+) -> None:
+    """Fit and calibrate a model, and save it."""
+    model = zoo.fit(plots, out=out, **options)
+    print(f"Wrote {out}, with {100 * model.level:g}% intervals calibrated on: {model.scheme_}.")
+
+
+@app.command()
+@with_options("mask", "nodata", "x", "y", "crs", "jobs", "overwrite")
+def predict(
+    model: Annotated[Path, Argument(help="A model file.", metavar="MODEL")],
+    inputs: Annotated[
+        list[str], Argument(help="Rasters, each as [NAME=]FILE, or one table.", metavar="INPUT...")
+    ],
+    out: Annotated[Path, Option(help="The map (.tif) or table to write.", metavar="FILE")],
+    **options: Any,
+) -> None:
+    """Apply a saved model to rasters or to a table."""
+    from zoo.data.tables import is_table
+
+    overwrite = options.pop("overwrite")
+    check_output(out, overwrite, [model, *inputs])
+    tabular = any(map(is_table, inputs))
+    for name in options.keys() & ({"mask"} if tabular else {"x", "y", "crs"}):
+        raise InputError(f"--{name} does not apply to {inputs[0]}. Leave it out.")
+    if not tabular:
+        written = zoo.predict_raster(model, inputs, out, overwrite=overwrite, **options)
+        print(f"Wrote {out}: {', '.join(written.bands)} for {written.mapped_cells:,} cells.")
+    elif len(inputs) > 1:
+        raise InputError("Give rasters, or one table. `zoo extract` adds bands to a table.")
+    else:
+        _write(lambda: zoo.predict_table(model, inputs[0], **options), out, overwrite, [])
+
+
+@app.command()
+@with_options(
+    *["rasters", "mask", "x", "y", "crs", "features", "exclude", "categorical", "nodata"],
+    *["radius", "overwrite"],
+)
+def extract(
+    plots: Annotated[Path, Argument(help="A plot table.", metavar="PLOTS")],
+    out: Annotated[Path, Option(help="The table to write.", metavar="FILE")],
+    **options: Any,
+) -> None:
+    """Add the rasters' values to a plot table: at each point, or over a circle or polygon."""
+    overwrite, rasters = options.pop("overwrite"), options.pop("rasters", [])
+    _write(lambda: zoo.extract(plots, rasters, **options), out, overwrite, [plots])
+
+
+@app.command()
+@with_options(*(name for name in STUDY if name != "level"))
+def leaderboard(
+    plots: Plots,
+    out: Annotated[Path | None, Option(help="Also write it as a table.", metavar="FILE")] = None,
+    **options: Any,
+) -> None:
+    """Score models and the baselines on the same folds."""
+    overwrite = options.pop("overwrite")
+
+    def score() -> Any:
+        board = zoo.score_models(plots, **options)
+        print_leaderboard(board)
+        return board
+
+    if out is None:
+        score()
+    else:
+        _write(score, out, overwrite, [plots])
+
+
+@app.command()
+def models(
+    check: Annotated[bool, Option("--check", help="Also import each model.")] = False,
+) -> None:
+    """List the registered models."""
+    rows = [
+        [m.name, m.distribution, f"UNAVAILABLE: {m.problem}" if m.problem else m.summary]
+        for m in zoo.list_models(check)
+    ]
+    print_table(["model", "from", "what it is"], rows, numeric=False)
+
+
+def _write(make_table: Any, out: Path, overwrite: bool, inputs: list[Path]) -> None:
+    """Check the output's name before the work, then write the table."""
+    from zoo.data.tables import check_table_suffix, write_table
+
+    check_table_suffix(out)
+    check_output(out, overwrite, inputs)
+    table = make_table()
+    write_table(table, out, overwrite)
+    print(f"Wrote {out}: {len(table):,} rows.")

@@ -1,0 +1,108 @@
+"""Options that several commands share, each defined once."""
+
+import inspect
+import json
+import logging
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import wraps
+from typing import Annotated, Any
+
+from typer import Option
+
+from zoo.runtime.errors import InputError
+
+_DATA, _MODELS, _FOLDS, _RUNNING = "Data", "Models", "Validation", "Running"
+_NAMES = "A,B"
+
+# name: (type, panel, metavar, help)
+_OPTIONS: dict[str, tuple[Any, str, str | None, str]] = {
+    "target": (str, _DATA, "COL", "The column to predict."),
+    "unit": (str, _DATA, "TEXT", "The target's unit, for labels, such as Mg/ha."),
+    "rasters": (list[str], _DATA, "[NAME=]FILE", "Predictors. Repeat it; the first sets the grid."),
+    "mask": (str, _DATA, "FILE", "A raster whose zeros and nodata are left out of the map."),
+    "x": (str, _DATA, "COL", "The column of eastings or longitudes."),
+    "y": (str, _DATA, "COL", "The column of northings or latitudes."),
+    "crs": (str, _DATA, "CRS", "The CRS of those columns, such as EPSG:4326."),
+    "features": (list[str], _DATA, _NAMES, "Bands or columns to use. Globs work."),
+    "exclude": (list[str], _DATA, _NAMES, "Bands or columns to leave out. Globs work."),
+    "categorical": (list[str], _DATA, _NAMES, "Features whose numbers are classes."),
+    "nodata": (list[str], _DATA, "[NAME=]VALUE", "A value that means no data. Repeat it."),
+    "radius": (str, _DATA, "METRES|COL", "Take each band's mean over this circle."),
+    "plot_values": (str, _DATA, "rasters|table", "Where the plots' feature values come from."),
+    "missing": (str, _DATA, "drop|predict", "For plots, rows and cells that lack a feature."),
+    "group": (str, _DATA, "COL", "Groups such as forest types, for --cv groups."),
+    "cluster": (str, _DATA, "COL", "Plots that share this label stay in one fold."),
+    "time": (str, _DATA, "COL", "The plots' years or dates, for --cv year."),
+    "models": (list[str], _MODELS, _NAMES, "The candidates; see `zoo models`."),
+    "params": (list[str], _MODELS, "[MODEL.]KEY=VALUE", "A model's parameter. Repeat it."),
+    "level": (float, _MODELS, "SHARE", "The intervals' level, by default 0.9."),
+    "effort": (str, _MODELS, "quick|standard|thorough", "How many fits to spend."),
+    "seed": (int, _MODELS, "N", "One seed gives one result; by default 0."),
+    "cv": (str, _FOLDS, "SCHEME", "knndm (the default), kfold, loo, groups, blocks or year."),
+    "folds": (int, _FOLDS, "N", "The number of folds: 10, or 5 at quick effort."),
+    "repeats": (int, _FOLDS, "N", "Repeats of --cv kfold."),
+    "block_size": (float, _FOLDS, "METRES", "The side of a block for --cv blocks."),
+    "holdout": (str, _FOLDS, "COL", "Test only on the plots marked 1 in this column."),
+    "fold_column": (str, _FOLDS, "COL", "Your own folds: one for each label in this column."),
+    "jobs": (int, _RUNNING, "N", "Cores to use, by default all."),
+    "overwrite": (bool, _RUNNING, None, "Replace earlier output."),
+    "quiet": (bool, _RUNNING, None, "Show no progress."),
+}
+_SPELLINGS = {"params": ["--set"], "models": ["--models", "--model"]}
+STUDY = [name for name in _OPTIONS if name != "quiet"]
+
+
+def with_options(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Add shared options, and `--quiet`, to a command. It gets only those that the user gave."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def run(quiet: bool, **values: Any) -> None:
+            from zoo.runtime.progress import hidden_progress, log
+
+            own = {name: value for name, value in values.items() if name not in names}
+            given = {n: _parsed(n, values[n]) for n in names if values[n] not in (None, [])}
+            log.setLevel(logging.WARNING if quiet else logging.INFO)
+            with ExitStack() as context:
+                if quiet:
+                    context.enter_context(hidden_progress())
+                command(**own, **given)
+
+        signature = inspect.signature(command)
+        own = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
+        parameters = own + [_parameter(name) for name in (*names, "quiet")]
+        run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in parameters}
+        return run
+
+    return decorate
+
+
+def _parameter(name: str) -> inspect.Parameter:
+    kind, panel, metavar, text = _OPTIONS[name]
+    flags = _SPELLINGS.get(name, [f"--{name.replace('_', '-')}"])
+    option = Option(*flags, help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
+    return inspect.Parameter(
+        name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=False if kind is bool else None,
+        annotation=Annotated[kind if kind is bool else kind | None, option],
+    )
+
+
+def _parsed(name: str, value: Any) -> Any:
+    if _OPTIONS[name][2] == _NAMES:
+        return [part.strip() for entry in value for part in entry.split(",") if part.strip()]
+    return dict(map(_assignment, value)) if name == "params" else value
+
+
+def _assignment(entry: str) -> tuple[str, Any]:
+    key, equals, text = (part.strip() for part in entry.partition("="))
+    if not equals:
+        raise InputError(f"--set {entry} has no value. Write it as KEY=VALUE.")
+    words = {"true": True, "false": False, "none": None}
+    try:
+        return key, words[text.lower()] if text.lower() in words else json.loads(text)
+    except ValueError:
+        return key, text

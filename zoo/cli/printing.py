@@ -1,0 +1,77 @@
+"""Results on stdout. Users' text is never read as markup."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+
+_LEADERBOARD = {
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "bias": "bias",
+    "r2": "R²",
+    "pearson_r": "r",
+    "relative_rmse": "RMSE %",
+}
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], numeric: bool) -> None:
+    table = Table(box=None, pad_edge=False)
+    for place, title in enumerate(header):
+        right = numeric and place > 0
+        table.add_column(title, justify="right" if right else "left", no_wrap=numeric or not place)
+    for row in rows:
+        table.add_row(*row)
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 200  # one line for each row, for grep
+    console.print(table)
+
+
+def print_leaderboard(board: Any) -> None:
+    print(f"Out-of-fold scores on {board['n'].max()} plots. Folds: {board['cv'].iloc[0]}.")
+    rows = [
+        [row["model"], *(_score(row[name], name, board["rmse"].min()) for name in _LEADERBOARD)]
+        for row in board.to_dict("records")
+    ]
+    print_table(["model", *_LEADERBOARD.values()], rows, numeric=True)
+
+
+def print_study(study: Any) -> None:
+    summary = study.summary
+    if summary["alarms"]:
+        print(f"WARNING: {' '.join(summary['alarms'])}")
+    unit = f" {summary['unit']}" if summary["unit"] else ""
+    rmse, bias, r2, width = (
+        _score(summary[name], name, summary["rmse"])
+        for name in ("rmse", "bias", "r2", "mean_width")
+    )
+    print(f"{summary['model']}: RMSE {rmse}{unit}, bias {bias}, R² {r2}. Folds: {summary['cv']}.")
+    print(
+        f"{100 * summary['level']:g}% intervals held {summary['coverage']:.1%} of the held-out "
+        f"plots, and were {width} wide on average."
+    )
+    if summary["dropped"]:
+        reasons = ", ".join(f"{count} {reason}" for reason, count in summary["dropped"].items())
+        print(f"Plots dropped: {reasons}. They are listed in dropped.csv.")
+    if summary["n_scored"] < summary["n_plots"]:
+        print(
+            f"{summary['n_plots'] - summary['n_scored']} plots only trained, and were not scored."
+        )
+    print()
+    print_leaderboard(study.leaderboard)
+    if summary["scored_as"] != summary["model"]:
+        print(
+            f"{summary['scored_as']} chooses anew inside each fold. Its score is the one to report."
+        )
+    print(f"\nWritten to {study.folder}")
+
+
+def _score(value: float | None, name: str, rmse: float) -> str:
+    """Values in the target's unit get the decimals that give the RMSE four digits."""
+    if value is None or value != value:
+        return "-"
+    in_units = min(8, max(0, 3 - int(f"{rmse:e}".split("e")[1])))
+    decimals = {"r2": 3, "pearson_r": 3, "relative_rmse": 1}.get(name, in_units)
+    return f"{value:.{decimals}f}"

@@ -1,0 +1,1 @@
+"""The block engine, and predictions for rasters and tables."""

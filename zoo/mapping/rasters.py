@@ -1,0 +1,185 @@
+"""A model's map of a raster stack."""
+
+from collections import Counter
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from rasterio.windows import Window
+
+from zoo.data.ground import reproject_points
+from zoo.data.sampling import NOTHING_TO_MAP, usable
+from zoo.data.schema import PLACE
+from zoo.data.stack import Stack
+from zoo.data.writer import write_raster
+from zoo.mapping.engine import map_blocks
+from zoo.mapping.predictor import Predictor
+from zoo.runtime.errors import InputError
+from zoo.runtime.files import PathLike, check_output
+from zoo.runtime.threads import thread_budget
+
+
+@dataclass(frozen=True)
+class Map:
+    """A written map. `unseen` counts the cells of each class that training never saw."""
+
+    path: Path
+    bands: tuple[str, ...]
+    mapped_cells: int
+    unseen: dict[str, int]
+
+
+def predict_raster(
+    model: Any,
+    rasters: Any,
+    out: PathLike | None = None,
+    *,
+    mask: PathLike | None = None,
+    nodata: Sequence[str | float] = (),
+    features: Sequence[str] = (),
+    categorical: Sequence[str] = (),
+    missing: str = "drop",
+    jobs: int | None = None,
+    overwrite: bool = False,
+) -> Any:
+    """Map any fitted regressor. Trees are compiled where that pays.
+
+    Parameters
+    ----------
+    model
+        A fitted regressor, or the path of a model file.
+    rasters
+        Paths, each as `[NAME=]FILE`, or an xarray Dataset or DataArray. Bands bind by name, and
+        the map has the first raster's grid.
+    out
+        The Cloud Optimized GeoTIFF to write. Without it the map is returned in memory.
+    mask
+        A raster whose zeros and nodata are left out.
+    nodata
+        Fill values that the files do not declare. Those given in training apply as well.
+    features
+        For a model fitted without names: its bands, in order.
+    categorical
+        For another library's model: the bands that hold classes.
+    missing
+        For a model that is not `Calibrated`: whether a cell that lacks a band is nodata ("drop")
+        or goes to the model with NaN ("predict").
+
+    Returns
+    -------
+    Map, or xarray.Dataset without `out`
+        With `prediction`, and for a `Calibrated` model `lower` and `upper`.
+    """
+    predictor = Predictor(model, missing)
+    nodata = [*predictor.metadata.get("nodata", ()), *nodata]
+    with thread_budget(jobs), Stack(rasters, mask=mask, nodata=nodata) as stack:
+        if out is not None:
+            _check_map_path(out, overwrite, stack.files)
+        grid = stack.grid
+        predictor.bind(stack.names, grid.height * grid.width, features, categorical)
+        mapper = _Mapper(predictor, stack)
+        with closing(mapper.blocks()) as blocks:
+            if out is None:
+                return _in_memory(blocks, stack, predictor.outputs)
+            write_raster(
+                out,
+                grid,
+                predictor.outputs,
+                blocks,
+                block_height=stack.block_shape[0],
+                unit=predictor.metadata.get("unit"),
+                tags=mapper.tags,
+                overwrite=overwrite,
+            )
+    return Map(Path(out), predictor.outputs, mapper.mapped_cells, dict(mapper.unseen))
+
+
+class _Mapper:
+    """Turns a stack's blocks into the model's rows and back, and counts what it maps."""
+
+    def __init__(self, predictor: Predictor, stack: Stack) -> None:
+        if predictor.needs_time:
+            raise InputError("The model needs a date, which rasters lack. Predict on a table.")
+        self.predictor, self.stack = predictor, stack
+        # Numbers first, so that they are one slice of each block.
+        self.numeric = [name for name in predictor.inputs if name not in predictor.categorical]
+        bands = [predictor.inputs[name] for name in self.numeric + predictor.categorical]
+        stack.select(list(dict.fromkeys(bands)), bands[len(self.numeric) :])
+        self.mapped_cells = 0
+        self.unseen: Counter[str] = Counter()
+        self.tags = {
+            key: predictor.metadata[key] for key in ["target"] if key in predictor.metadata
+        }
+        if len(predictor.outputs) > 1:
+            self.tags["interval_level"] = predictor.model.level
+
+    def blocks(self) -> Generator[tuple[Window, np.ndarray], None, None]:
+        for window, (values, cells, unseen) in map_blocks(self.stack, self._predict, "Mapping"):
+            self.mapped_cells += cells
+            self.unseen.update(unseen)
+            if cells:
+                yield window, values
+        if not self.mapped_cells:
+            raise InputError(NOTHING_TO_MAP)
+        self.predictor.warn_of_unseen(self.unseen, "cells")
+        self.tags |= {
+            f"unseen_{name.replace('=', '_')}": count for name, count in self.unseen.items()
+        }
+
+    def _predict(
+        self, window: Window, values: np.ndarray, inside: np.ndarray
+    ) -> tuple[np.ndarray, int, dict[str, int]]:
+        values = values.reshape(len(values), -1)
+        wanted = inside.ravel() & usable(values, self.predictor.missing)
+        result = np.full((len(self.predictor.outputs), len(wanted)), np.nan, np.float32)
+        cells, unseen = int(np.count_nonzero(wanted)), {}
+        if cells:
+            everywhere = cells == len(wanted)
+            frame = self._frame(values if everywhere else values.compress(wanted, axis=1))
+            if self.predictor.needs_place:
+                frame[PLACE[0]], frame[PLACE[1]] = self._centres(window, wanted)
+            result[:, slice(None) if everywhere else wanted] = self.predictor.predict(frame)
+            unseen = self.predictor.count_unseen(frame)
+        return result.reshape(-1, window.height, window.width), cells, unseen
+
+    def _frame(self, values: np.ndarray) -> pd.DataFrame:
+        frame = pd.DataFrame(values[: len(self.numeric)].T, columns=self.numeric, copy=False)
+        for name in self.predictor.categorical:
+            band = values[self.stack.names.index(self.predictor.inputs[name])]
+            codes, classes = pd.factorize(band, sort=True)
+            whole = (classes == classes.round()).all()
+            frame[name] = pd.Categorical.from_codes(
+                codes, classes.astype(int) if whole else classes
+            )
+        return frame
+
+    def _centres(self, window: Window, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        grid, crs = self.stack.grid, self.predictor.crs
+        rows, columns = np.divmod(np.flatnonzero(wanted), window.width)
+        x, y = grid.coordinates(rows + window.row_off + 0.5, columns + window.col_off + 0.5)
+        if crs is None:
+            return x, y
+        if grid.crs is None:
+            raise InputError("The model uses location, but the input has no CRS. Give it one.")
+        return reproject_points(x, y, grid.crs, crs)
+
+
+def _check_map_path(out: PathLike, overwrite: bool, inputs: Sequence[PathLike]) -> None:
+    if Path(out).suffix.lower() not in (".tif", ".tiff"):
+        raise InputError(f"A map is a GeoTIFF, so {out} cannot be its name. End it in .tif.")
+    check_output(out, overwrite, inputs)
+
+
+def _in_memory(
+    blocks: Iterator[tuple[Window, np.ndarray]], stack: Stack, names: Sequence[str]
+) -> Any:
+    from zoo.data.arrays import as_dataset
+
+    values = np.full((len(names), stack.grid.height, stack.grid.width), np.nan, np.float32)
+    for window, block in blocks:
+        values[:, *window.toslices()] = block
+    return as_dataset(values, names, stack.grid, getattr(stack.sources[0], "axes", None))

@@ -1,0 +1,1 @@
+"""The plugin contract and the registry. Importing this package loads no heavy library."""

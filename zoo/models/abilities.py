@@ -1,0 +1,42 @@
+"""What a model may offer beyond `fit` and `predict`. Harnesses ask for these, never for names."""
+
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+import pandas as pd
+
+
+@runtime_checkable
+class ReadsReserved(Protocol):
+    """Gets these reserved columns in `X`, such as `("_x", "_y")`. Others never see them."""
+
+    reserved_columns: tuple[str, ...]
+
+
+@runtime_checkable
+class GivesIntervals(Protocol):
+    def predict_interval(self, X: Any, level: float) -> pd.DataFrame:
+        """The columns `prediction`, `lower` and `upper`. `Calibrated` corrects their width."""
+
+
+@runtime_checkable
+class GivesTrees(Protocol):
+    def trees(self) -> Any:
+        """The fitted library model that makes this one's predictions from the same `X`."""
+
+
+@runtime_checkable
+class KeepsOutOfFold(Protocol):
+    """Validates inside `fit`, and keeps the result so that nobody fits those folds again."""
+
+    # One prediction for each training row, made and chosen without it. NaN if it was not tested.
+    out_of_fold_: np.ndarray
+
+
+@runtime_checkable
+class Storable(Protocol):
+    def get_state(self) -> dict[str, Any]:
+        """What `fit` learned, as numbers, text, arrays, lists and dicts."""
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        """Restore that state on a new model with the same parameters."""

@@ -1,0 +1,120 @@
+"""The one adapter between the harnesses' X and a plain scikit-learn regressor."""
+
+import re
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, clone
+from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
+
+from zoo.models.abilities import GivesIntervals, GivesTrees, ReadsReserved
+from zoo.models.base import FrameRegressor
+from zoo.models.encoding import Encoder
+from zoo.models.registry import create, name_of
+from zoo.runtime.errors import InputError
+from zoo.trees import CompiledTrees, compile_trees
+
+Model = str | BaseEstimator
+Models = Iterable[Model] | Mapping[str, Model]
+
+
+def adapt(model: Model, random_state: int | None = 0) -> FrameRegressor:
+    """An unfitted copy of a model, given by name or as a regressor, that takes any of our X."""
+    if isinstance(model, str):
+        model = create(model)
+        if "random_state" in model.get_params():
+            model.set_params(random_state=random_state)
+    if isinstance(model, type) or not (hasattr(model, "fit") and hasattr(model, "get_params")):
+        raise InputError(
+            f"{model!r} is not a model. Give a registered name or a scikit-learn regressor, "
+            "such as 'lightgbm' or Ridge()."
+        )
+    return clone(model) if isinstance(model, FrameRegressor) else Adapted(clone(model))
+
+
+def adapt_all(models: Models, random_state: int | None = 0) -> dict[str, FrameRegressor]:
+    """Adapted models by name. A regressor goes by its registered name, else by its class."""
+    if not isinstance(models, Mapping):
+        named: dict[str, Model] = {}
+        for model in [models] if isinstance(models, str) else models:
+            base = name = model if isinstance(model, str) else _default_name(model)
+            while name in named and named[name] is not model:
+                name = f"{base}-{sum(each.startswith(base) for each in named) + 1}"
+            named[name] = model
+        models = named
+    if not models:
+        raise InputError("No model is named. Choose one or more from `zoo models`.")
+    return {name: adapt(model, random_state) for name, model in models.items()}
+
+
+def fast_predictor(fitted: Any, **when: Any) -> CompiledTrees:
+    """`compile_trees`, on the trees that a model offers if it wraps a library's."""
+    return compile_trees(fitted.trees() if isinstance(fitted, GivesTrees) else fitted, **when)
+
+
+class Adapted(FrameRegressor):
+    """Gives a regressor the columns that it can use, and predicts on compiled trees if it can.
+
+    Reserved columns are stripped unless the regressor declares them. Classes are encoded and gaps
+    filled, unless it starts with a ColumnTransformer or its tags say that it takes them.
+    """
+
+    def __init__(self, estimator: BaseEstimator) -> None:
+        self.estimator = estimator
+
+    @property
+    def reserved_columns(self) -> tuple[str, ...]:  # type: ignore[override]
+        declares = isinstance(self.estimator, ReadsReserved)
+        return tuple(self.estimator.reserved_columns) if declares else ()
+
+    def _fit(self, frame: pd.DataFrame, y: np.ndarray) -> None:
+        vars(self).pop("_predictor", None)
+        self.encoder_ = Encoder.learn(self.schema_, frame)
+        self.reserved_ = [name for name in self.reserved_columns if name in frame]
+        self.estimator_ = clone(self.estimator).fit(self._inputs(frame), y)
+
+    def _predict(self, frame: pd.DataFrame) -> np.ndarray:
+        return np.ravel(self._predictor.predict(self._inputs(frame)))
+
+    @available_if(lambda self: isinstance(self.estimator, GivesIntervals))
+    def predict_interval(self, X: Any, level: float) -> pd.DataFrame:
+        return self.estimator_.predict_interval(self._inputs(self._bind(X)), level)
+
+    @cached_property
+    def _predictor(self) -> CompiledTrees:
+        # Compiled at once, so that a row's last digits do not depend on how many came before.
+        return fast_predictor(self.estimator_, eager=True)
+
+    def _inputs(self, frame: pd.DataFrame) -> pd.DataFrame:
+        first = self.estimator[0] if isinstance(self.estimator, Pipeline) else self.estimator
+        accepts = get_tags(first).input_tags
+        if isinstance(first, ColumnTransformer | FrameRegressor) or (
+            accepts.allow_nan and (accepts.string or not self.schema_.categories)
+        ):
+            inputs = frame[list(self.schema_.features)]
+        else:
+            matrix = self.encoder_.matrix(frame, np.float64)[:, : len(self.encoder_.names)]
+            inputs = pd.DataFrame(matrix, frame.index, self.encoder_.names, copy=False)
+        if not isinstance(first, ColumnTransformer):
+            inputs = inputs.set_axis([_plain(*each) for each in enumerate(inputs.columns)], axis=1)
+        # Clusters and folds exist only in training.
+        return inputs.assign(**{name: frame.get(name, np.nan) for name in self.reserved_})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in super().__getstate__().items() if k != "_predictor"}
+
+
+def _plain(place: int, name: str) -> str:
+    """A name without the punctuation that XGBoost and LightGBM refuse."""
+    plain = re.sub(r'[\[\]{}<>:,"]', "_", name)
+    return name if plain == name else f"{plain}_{place}"
+
+
+def _default_name(model: Any) -> str:
+    return name_of(type(model)) or type(model).__name__

@@ -1,0 +1,139 @@
+"""Models as JSON and plain arrays. Decoding builds only the classes that are listed or registered."""
+
+import io
+from collections.abc import Iterable
+from dataclasses import fields
+from typing import Any
+from zipfile import ZipFile
+
+import numpy as np
+
+from zoo.data.schema import Schema
+from zoo.models.abilities import Storable
+from zoo.models.adapter import Adapted
+from zoo.models.encoding import Encoder
+from zoo.models.registry import model_class, name_of
+from zoo.storage import foreign
+from zoo.trees import Forest
+from zoo.tuning.best_of import BestOf
+from zoo.uncertainty.calibrated import Calibrated
+from zoo.uncertainty.scale import ErrorScale
+from zoo.validation import knndm, splitters
+
+# The keys are part of the file format: classes may move or be renamed, but these stay.
+_RECORDS = {
+    "Encoder": Encoder,
+    "ErrorScale": ErrorScale,
+    "Forest": Forest,
+    "GroupFolds": splitters.GroupFolds,
+    "InnerFolds": knndm.InnerFolds,
+    "KFold": splitters.KFold,
+    "KNNDM": knndm.KNNDM,
+    "LeaveOneOut": splitters.LeaveOneOut,
+    "LeaveOneYearOut": splitters.LeaveOneYearOut,
+    "Schema": Schema,
+    "SpatialBlocks": splitters.SpatialBlocks,
+}
+_WRAPPERS = {"Adapted": Adapted, "BestOf": BestOf, "Calibrated": Calibrated}
+_KEYS = {cls: key for key, cls in (_RECORDS | _WRAPPERS).items()}
+
+
+class Writer:
+    """Turns a value into JSON, and puts its arrays and foreign objects into the archive."""
+
+    def __init__(self, archive: ZipFile) -> None:
+        self.archive = archive
+        self.own_classes: set[str] = set()
+
+    def encode(self, value: Any) -> Any:
+        if isinstance(value, np.generic):
+            value = value.item()
+        if isinstance(value, float) and not np.isfinite(value):
+            return {"float": str(value)}
+        if value is None or type(value) in (bool, int, float, str):
+            return value
+        if type(value) is list:
+            return [self.encode(each) for each in value]
+        if type(value) is tuple:
+            return {"tuple": self.encode(list(value))}
+        if type(value) is dict:
+            return {"dict": [[self.encode(k), self.encode(v)] for k, v in value.items()]}
+        if isinstance(value, np.ndarray):
+            return self._array(value)
+        if hasattr(value, "to_wkt"):
+            return value.to_wkt()
+        key = _KEYS.get(type(value))
+        if key in _RECORDS:
+            content = {field.name: getattr(value, field.name) for field in fields(value)}
+            return {"record": key, "fields": self._each(content)}
+        if isinstance(value, Storable) and (name := key or name_of(type(value))):
+            params = value.get_params(deep=False)  # type: ignore[attr-defined]
+            if type(params.get("cv")) not in (*_KEYS, int, str, type(None)):
+                params["cv"] = None  # other folds belong to the training rows, or are code
+            fitted = any(attribute.endswith("_") for attribute in vars(value))
+            return {
+                "wrapper" if key else "model": name,
+                "params": self._each(params),
+                "state": self._each(value.get_state()) if fitted else None,
+            }
+        data, own_classes = foreign.dump(value)
+        self.own_classes |= own_classes
+        return {"skops": self._member("skops", data)}
+
+    def _each(self, values: dict[str, Any]) -> dict[str, Any]:
+        return {name: self.encode(value) for name, value in values.items()}
+
+    def _array(self, array: np.ndarray) -> dict[str, Any]:
+        if array.dtype == object:
+            return {"objects": self.encode(array.tolist())}
+        buffer = io.BytesIO()
+        np.save(buffer, array, allow_pickle=False)
+        return {"array": self._member("npy", buffer.getvalue())}
+
+    def _member(self, suffix: str, data: bytes) -> str:
+        name = f"parts/{len(self.archive.filelist)}.{suffix}"
+        self.archive.writestr(name, data)
+        return name
+
+
+class Reader:
+    """The reverse of `Writer`."""
+
+    def __init__(self, archive: ZipFile, trusted: Iterable[str]) -> None:
+        self.archive = archive
+        self.trusted = set(trusted)
+
+    def decode(self, node: Any) -> Any:
+        match node:
+            case None | bool() | int() | float() | str():
+                return node
+            case list():
+                return [self.decode(each) for each in node]
+            case {"float": text}:
+                return float(text)
+            case {"tuple": items}:
+                return tuple(self.decode(items))
+            case {"dict": pairs}:
+                return dict(self.decode(pairs))
+            case {"objects": items}:
+                return np.array(self.decode(items), dtype=object)
+            case {"array": member}:
+                return np.load(io.BytesIO(self.archive.read(member)), allow_pickle=False)
+            case {"record": key, "fields": content}:
+                return _RECORDS[key](**self._each(content))
+            case {"wrapper": key}:
+                return self._model(_WRAPPERS[key], node)
+            case {"model": name}:
+                return self._model(model_class(name), node)
+            case {"skops": member}:
+                return foreign.load(self.archive.read(member), self.trusted)
+        raise ValueError("it holds an unknown kind of value")
+
+    def _each(self, nodes: dict[str, Any]) -> dict[str, Any]:
+        return {name: self.decode(node) for name, node in nodes.items()}
+
+    def _model(self, cls: Any, node: dict[str, Any]) -> Any:
+        model = cls(**self._each(node["params"]))
+        if node["state"] is not None:
+            model.set_state(self._each(node["state"]))
+        return model

@@ -1,0 +1,141 @@
+"""The model file: a zip of a JSON manifest and plain arrays, checked by its own predictions."""
+
+import json
+import sys
+import warnings
+from collections.abc import Iterable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+from zipfile import ZIP_DEFLATED, ZipFile
+
+import numpy as np
+import pandas as pd
+from sklearn.exceptions import InconsistentVersionWarning, NotFittedError
+from sklearn.utils.validation import check_is_fitted
+
+from zoo.data.schema import Schema
+from zoo.models.abilities import GivesIntervals
+from zoo.runtime.errors import InputError, ZooError, warn
+from zoo.runtime.files import PathLike, existing_file, whole_file
+from zoo.storage.codec import Reader, Writer
+from zoo.storage.foreign import full_name
+from zoo.trees import compile_trees
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+_CHECK_ROWS = 16
+_ALWAYS = ("carbon-zoo", "numpy", "scikit-learn")
+_IF_IMPORTED = ("xgboost", "lightgbm", "catboost", "skops")
+
+
+def save(model: Any, path: PathLike, *, overwrite: bool = False) -> None:
+    """Write a fitted regressor. The file appears only once it has been read back and checked."""
+    try:
+        check_is_fitted(model)
+    except (NotFittedError, TypeError) as error:
+        raise InputError(f"Only a fitted model can be saved. {error}") from error
+    with whole_file(path, overwrite) as draft:
+        with ZipFile(draft, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+            writer = Writer(archive)
+            manifest = {
+                "format": FORMAT,
+                "model": writer.encode(model),
+                "check": writer.encode(_check_predictions(model)),
+                "versions": library_versions(),
+            }
+            archive.writestr(MANIFEST, json.dumps(manifest, indent=1, allow_nan=False))
+        _read(draft, str(path), writer.own_classes)
+
+
+def load(path: PathLike, *, trust: Iterable[Any] = ()) -> Any:
+    """Read a model file. No code in the file runs.
+
+    `trust` names classes or functions of your own, not from a plugin, that the model may hold.
+    """
+    names = {each if isinstance(each, str) else full_name(each) for each in trust}
+    return _read(existing_file(path), str(path), names)
+
+
+def library_versions() -> dict[str, str]:
+    imported = {name: sys.modules[name].__version__ for name in _IF_IMPORTED if name in sys.modules}
+    return {name: version(name) for name in _ALWAYS} | imported
+
+
+def _read(path: Path, label: str, trusted: set[str]) -> Any:
+    changes = ""
+    try:
+        with ZipFile(path) as archive:
+            manifest = json.loads(archive.read(MANIFEST))
+            if manifest["format"] > FORMAT:
+                raise InputError(
+                    f"It has format {manifest['format']}, and this carbon-zoo reads up to "
+                    f"{FORMAT}. Upgrade carbon-zoo."
+                )
+            reader = Reader(archive, trusted)
+            try:
+                with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
+                    model, check = (reader.decode(manifest[key]) for key in ("model", "check"))
+            finally:
+                changes = _changes(manifest["versions"])
+        agrees = check is None or np.allclose(
+            _outputs(model, check["rows"], check["named"]),
+            check["outputs"],
+            rtol=1e-5,
+            atol=1e-6 * np.nanmax(np.abs(check["outputs"]), initial=0),
+            equal_nan=True,
+        )
+    except ZooError as error:
+        raise InputError(f"{label} cannot be loaded. {error} {changes}".strip()) from error
+    except Exception as error:  # a damaged file can fail in any library that reads a part of it
+        raise InputError(
+            f"{label} is not a model file, or is damaged ({error}). Copy it again, or make it "
+            f"anew with `zoo fit`. {changes}".strip()
+        ) from error
+    if not agrees:
+        raise InputError(
+            f"{label} no longer gives the predictions that were saved with it. Install the "
+            f"versions that saved it, or fit it again. {changes}".strip()
+        )
+    if changes:
+        warn(f"{label}: {changes}" + (" Its check predictions still agree." if check else ""))
+    return model
+
+
+def _changes(saved: dict[str, str]) -> str:
+    """The differences among the libraries that are in use now."""
+    changed = [
+        f"{name} {saved[name]} (now {current})"
+        for name, current in library_versions().items()
+        if saved.get(name, current) != current
+    ]
+    return f"It was saved with {', '.join(changed)}." if changed else ""
+
+
+def _check_predictions(model: Any) -> dict[str, Any] | None:
+    """Made-up rows, so that no plot is disclosed, and what the model predicts for them."""
+    schema, named = getattr(model, "schema_", None), hasattr(model, "feature_names_in_")
+    if not isinstance(schema, Schema):
+        inputs = compile_trees(model)
+        names = inputs.feature_names or tuple(f"x{i}" for i in range(inputs.n_features or 0))
+        schema, named = Schema(names, {}), inputs.feature_names is not None
+    random = np.random.default_rng(0)
+    numeric = [*schema.numeric, *(getattr(model, "reserved_columns", ()) if named else ())]
+    values = 10 ** random.uniform(-2, 4, (len(numeric), _CHECK_ROWS))
+    if hasattr(model, "encoder_"):
+        medians = model.encoder_.medians[:, None]
+        values[: len(medians)] = medians * random.normal(1, 0.2, (len(medians), _CHECK_ROWS))
+    rows: dict[str, Any] = dict(zip(numeric, values.tolist(), strict=True))
+    for name, labels in schema.categories.items():
+        rows[name] = random.choice(labels or [""], _CHECK_ROWS).tolist()
+    try:
+        return {"rows": rows, "named": named, "outputs": _outputs(model, rows, named)}
+    except Exception:  # a stranger's model may accept only its own kind of values
+        return None
+
+
+def _outputs(model: Any, rows: dict[str, list], named: bool) -> np.ndarray:
+    X = pd.DataFrame(rows) if named else pd.DataFrame(rows).to_numpy()
+    if isinstance(model, GivesIntervals) and hasattr(model, "level"):
+        return np.asarray(model.predict_interval(X, model.level), float)
+    return np.asarray(model.predict(X), float)

@@ -1,0 +1,1 @@
+"""The main job: its settings, its steps and its output folder."""

@@ -1,0 +1,172 @@
+"""The jobs that start from a plot table: the whole study, a fit, and a leaderboard."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from zoo.assessment.alarms import skill_alarms
+from zoo.assessment.ranking import rank
+from zoo.mapping.rasters import predict_raster
+from zoo.models.adapter import adapt_all
+from zoo.runtime.errors import InputError, warn
+from zoo.runtime.files import PathLike, check_output, whole_folder
+from zoo.runtime.progress import log
+from zoo.runtime.threads import thread_budget
+from zoo.storage.model_file import save
+from zoo.study import folder
+from zoo.study.plan import Plan
+from zoo.study.settings import EFFORT_FOLDS, Settings
+from zoo.tuning.best_of import BestOf
+from zoo.uncertainty.calibrated import Calibrated
+from zoo.validation.folds import make_folds
+from zoo.validation.loop import OutOfFold, cross_validate
+
+# The leaderboard's row for the whole procedure of choosing among several models.
+BEST_OF = "best-of"
+
+
+@dataclass(frozen=True)
+class Study:
+    """A finished study. Each field is also a file in `folder`."""
+
+    folder: Path
+    summary: dict[str, Any]
+    leaderboard: pd.DataFrame
+    predictions: pd.DataFrame
+    model: Calibrated
+
+
+def run(
+    plots: PathLike | pd.DataFrame,
+    *,
+    jobs: int | None = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> Study:
+    """Validate, choose, calibrate and map, and write the study folder.
+
+    Parameters
+    ----------
+    plots
+        A plot table (a file or a DataFrame), a study.toml or a task.json.
+    **options
+        Those of `zoo run`, with underscores: `target`, `rasters`, `out`, `models`, `cv` and so
+        on. They override a settings file.
+    """
+    settings = Settings.gather(plots, options)
+    if settings.out is None:
+        settings = settings.model_copy(update={"out": _default_folder(plots)})
+    out = Path(str(settings.out))
+    with (
+        whole_folder(out, folder.FILES, overwrite, settings.input_files) as draft,
+        thread_budget(jobs),
+    ):
+        plan = Plan.make(plots, settings)
+        plan.check_calibration()
+        plan.check_models(will_map=bool(settings.rasters))
+        model = _fit(plan)
+        name = _chosen_name(plan, model)
+        scored_as = BEST_OF if len(plan.candidates) > 1 else name
+        results = _validate(plan, model, scored_as)
+        chosen = results.predictions[scored_as]
+        alarms = skill_alarms(chosen, results.predictions["mean"], plan.plots.X)
+        for alarm in alarms:
+            warn(alarm)
+
+        board = rank(results, plan.folds.scheme)
+        predictions = chosen.assign(row=plan.plots.X.index[chosen["row"]])
+        summary = folder.summarise(plan, name, scored_as, predictions, plan.alarms + alarms)
+        save(model, draft / folder.MODEL)
+        if settings.rasters:
+            log.info("Mapping.")
+            written = predict_raster(
+                model, settings.rasters, draft / folder.MAP, mask=settings.mask
+            )
+            summary |= {"mapped_cells": written.mapped_cells, "unseen_classes": written.unseen}
+        folder.write(draft, plan, summary, board, predictions)
+    return Study(out, summary, board, predictions, model)
+
+
+def fit(
+    plots: PathLike | pd.DataFrame,
+    *,
+    out: PathLike | None = None,
+    jobs: int | None = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> Calibrated:
+    """Fit and calibrate a model, without scoring or mapping it, and save it as `out` if given.
+
+    It takes the arguments of `run`, and gives the model that `run` would.
+    """
+    settings = Settings.gather(plots, options)
+    if out is not None:
+        check_output(out, overwrite, settings.input_files)
+    with thread_budget(jobs):
+        plan = Plan.make(plots, settings)
+        if out is not None:
+            plan.check_models(will_map=False)
+        model = _fit(plan)
+    if out is not None:
+        save(model, out, overwrite=overwrite)
+    return model
+
+
+def score_models(
+    plots: PathLike | pd.DataFrame, *, jobs: int | None = None, **options: Any
+) -> pd.DataFrame:
+    """The leaderboard of the models and the baselines. It takes the arguments of `run`."""
+    with thread_budget(jobs):
+        plan = Plan.make(plots, Settings.gather(plots, options))
+        models = plan.baselines | adapt_all(plan.candidates)
+        return rank(cross_validate(models, plan.plots.X, plan.y, plan.folds), plan.folds.scheme)
+
+
+def _fit(plan: Plan) -> Calibrated:
+    log.info(f"Fitting {', '.join(plan.candidates)}.")
+    model = plan.calibrated().fit(plan.plots.X, plan.y)
+    model.scheme_ = plan.folds.scheme if plan.folds.labels is not None else "kNNDM"
+    if len(plan.candidates) > 1:
+        log.info(f"Chose {_chosen_name(plan, model)}.")
+    return model
+
+
+def _chosen_name(plan: Plan, model: Calibrated) -> str:
+    if len(plan.candidates) > 1:
+        return model.estimator_.best_name_
+    return next(iter(plan.candidates))
+
+
+def _validate(plan: Plan, model: Calibrated, scored_as: str) -> OutOfFold:
+    """Score the whole procedure on the outer folds, and each single model beside it."""
+    log.info("Validating the choice and the intervals on held-out folds.")
+    known = OutOfFold({}, {})
+    if isinstance(model.estimator_, BestOf) and _chose_on_the_outer_folds(plan, model):
+        known = model.estimator_.validation_
+    done = {scored_as, *known.predictions, *known.failures}
+    singles = plan.baselines | adapt_all(plan.candidates)
+    models = {
+        scored_as: plan.calibrated(EFFORT_FOLDS[plan.settings.effort][1]),
+        **{name: each for name, each in singles.items() if name not in done},
+    }
+    new = cross_validate(models, plan.plots.X, plan.y, plan.folds, level=plan.settings.level)
+    if scored_as in new.failures:
+        raise InputError(f"The model cannot be validated. {new.failures[scored_as]}")
+    return OutOfFold(new.predictions | known.predictions, new.failures | known.failures)
+
+
+def _chose_on_the_outer_folds(plan: Plan, model: Calibrated) -> bool:
+    inner, outer = make_folds(model.cv, plan.plots.X, plan.y).splits, plan.folds.splits
+    return len(inner) == len(outer) and all(
+        np.array_equal(one[0], other[0]) for one, other in zip(inner, outer, strict=True)
+    )
+
+
+def _default_folder(plots: PathLike | pd.DataFrame) -> str:
+    if isinstance(plots, pd.DataFrame):
+        return "study"
+    path = Path(plots).resolve()
+    return f"{path.parent.name if path.stem == 'task' else path.stem}-study"

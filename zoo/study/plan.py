@@ -1,0 +1,167 @@
+"""What a study will fit, on which plots and folds. Making a plan checks every input."""
+
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zoo.assessment.alarms import data_alarms
+from zoo.data.plots import Plots, count_reasons, read_plots
+from zoo.data.schema import FOLD, GROUP, PLACE, SCORED, TIME
+from zoo.data.stack import Stack
+from zoo.models.adapter import Adapted, adapt_all
+from zoo.models.base import FrameRegressor
+from zoo.models.registry import create
+from zoo.runtime.errors import InputError, choices, warn
+from zoo.runtime.progress import log
+from zoo.storage.model_file import save
+from zoo.study.settings import Settings
+from zoo.tuning.best_of import DEFAULT_CANDIDATES, BestOf
+from zoo.uncertainty.calibrated import Calibrated
+from zoo.uncertainty.conformal import plots_needed
+from zoo.validation.folds import Folds, make_folds, splitter_named
+from zoo.validation.knndm import InnerFolds
+from zoo.validation.splitters import OwnFolds, Splitter
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The plots, with `X` carrying the folds that inner folds follow, and the unfitted models."""
+
+    settings: Settings
+    plots: Plots
+    folds: Folds
+    candidates: dict[str, Any]
+    alarms: list[str]
+
+    @classmethod
+    def make(cls, source: Any, settings: Settings) -> "Plan":
+        candidates = _candidates(settings)
+        splitter_named(settings.cv or "knndm")  # a misspelling should not wait for the data
+        plots = read_plots(settings.plots or source, settings)
+        alarms = data_alarms(plots)
+        for alarm in alarms:
+            warn(alarm)
+        dropped = f" Dropped: {count_reasons(plots.dropped)}." if len(plots.dropped) else ""
+        log.info(f"{len(plots.y)} plots, {len(plots.options.features)} features.{dropped}")
+
+        y = plots.y.to_numpy()
+        folds = make_folds(_splitter(settings, plots), plots.X, y)
+        inner = folds
+        if folds.labels is None:  # a holdout gives inner folds nothing to follow
+            inner = make_folds(_named_splitter("knndm", settings, plots), plots.X, y)
+        log.info(f"Folds: {folds.scheme}.")
+        own_folds = settings.holdout or settings.fold_column
+        resolved = {
+            "models": tuple(candidates),
+            "cv": None if own_folds else settings.cv or "knndm",
+        }
+        settings = plots.options.model_copy(update=resolved)  # type: ignore[assignment]
+        return cls(settings, replace(plots, X=inner.marked(plots.X)), folds, candidates, alarms)
+
+    @property
+    def y(self) -> np.ndarray:
+        return self.plots.y.to_numpy()
+
+    @property
+    def baselines(self) -> dict[str, FrameRegressor]:
+        names = ["mean", *(["coordinates"] if PLACE[0] in self.plots.X else [])]
+        return adapt_all(names, self.settings.seed)
+
+    def calibrated(self, inner_folds: int = 10) -> Calibrated:
+        """The study's model: the only candidate or the best of several, with intervals."""
+        settings, (first, *others) = self.settings, self.candidates.values()
+        facts = ["target", "unit", "nodata", "x", "y", "crs", "group", "time"]
+        return Calibrated(
+            BestOf(self.candidates, random_state=settings.seed) if others else first,
+            level=settings.level,
+            cv=InnerFolds(inner_folds, random_state=settings.seed),
+            missing=settings.missing or "predict",
+            crs=self.plots.crs and self.plots.crs.to_wkt(),
+            metadata={key: value for key in facts if (value := getattr(settings, key))},
+            random_state=settings.seed,
+        )
+
+    def check_calibration(self) -> None:
+        """Each outer fold must leave enough plots to calibrate on."""
+        X, level = self.plots.X, self.settings.level
+        scored = X[SCORED].to_numpy() if SCORED in X else np.ones(len(X), bool)
+        fewest = min(scored[train].sum() for train, _ in self.folds.splits)
+        if fewest < plots_needed(level):
+            raise InputError(
+                f"A {100 * level:g}% interval needs {plots_needed(level)} plots to calibrate on, "
+                f"but a fold leaves only {fewest} of the {scored.sum()}. Lower --level, or add plots."
+            )
+
+    def check_models(self, will_map: bool) -> None:
+        """Fail now, not after the fitting, if a model could not be saved or mapped."""
+        X = self.plots.X.drop(columns=[FOLD, SCORED], errors="ignore")
+        rows = np.random.default_rng(0).permutation(len(X))[:200]
+        for name, model in adapt_all(self.candidates).items():
+            if will_map:
+                self._check_mappable(name, model)
+            if isinstance(model, Adapted):
+                try:
+                    model.fit(X.iloc[rows], self.y[rows])
+                except Exception:  # the real fits report their own failures
+                    continue
+                with tempfile.TemporaryDirectory() as folder:
+                    save(model, Path(folder) / f"{name}.zoo")
+
+    def _check_mappable(self, name: str, model: FrameRegressor) -> None:
+        if TIME in model.reserved_columns and self.settings.time:
+            raise InputError(
+                f"The model {name!r} needs a date, which rasters lack. Choose another."
+            )
+        if GROUP in model.reserved_columns and self.settings.group:
+            with Stack(self.settings.rasters) as stack:
+                stack.select([self.settings.group])
+
+
+def _candidates(settings: Settings) -> dict[str, Any]:
+    """Each model by name, with its `--set` values: `key`, or `model.key` for just that one."""
+    params: dict[str, dict[str, Any]] = {name: {} for name in settings.models or DEFAULT_CANDIDATES}
+    for key, value in settings.params.items():
+        owner, _, setting = key.rpartition(".")
+        if owner and owner not in params:
+            raise InputError(f"--set {key} names no model of this study. {choices(owner, params)}")
+        for name in [owner] if owner else params:
+            params[name][setting] = None if value == "none" else value
+    models = {}
+    for name, own in params.items():
+        seeded = (
+            {"random_state": settings.seed} if "random_state" in create(name).get_params() else {}
+        )
+        models[name] = create(name, **(seeded | own))
+    return models
+
+
+def _splitter(settings: Settings, plots: Plots) -> Splitter:
+    ways = [settings.cv, settings.holdout, settings.fold_column]
+    if sum(way is not None for way in ways) > 1:
+        raise InputError("--cv, --holdout and --fold-column each set the folds. Give only one.")
+    name = (settings.cv or "knndm").lower()
+    if settings.repeats > 1 and name != "kfold":
+        raise InputError("--repeats applies to random folds only. Add --cv kfold.")
+    if settings.block_size and name != "blocks":
+        raise InputError("--block-size applies to spatial blocks only. Add --cv blocks.")
+    if plots.own_folds is None:
+        return _named_splitter(name, settings, plots)
+    kind = "holdout" if settings.holdout else "folds"
+    return OwnFolds(
+        plots.own_folds, f"{kind} from column {settings.holdout or settings.fold_column}"
+    )
+
+
+def _named_splitter(name: str, settings: Settings, plots: Plots) -> Splitter:
+    return splitter_named(
+        name,
+        settings.n_folds,
+        n_repeats=settings.repeats,
+        block_size=settings.block_size,
+        mapped=plots.mapped,
+        crs=plots.crs,
+        seed=settings.seed,
+    )

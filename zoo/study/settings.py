@@ -1,0 +1,130 @@
+"""A study's settings, and the files that hold them: study.toml and task.json."""
+
+import json
+import os
+import tomllib
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import pandas as pd
+import tomli_w
+from pydantic import Field
+
+from zoo.data.options import Names, PlotOptions, Text
+from zoo.data.sources import split_name
+from zoo.runtime.errors import InputError, warn
+from zoo.runtime.files import PathLike, existing_file
+
+# Effort counts fits: the outer folds, and the inner folds within each of them.
+EFFORT_FOLDS = {"quick": (5, 3), "standard": (10, 3), "thorough": (10, 9)}
+# Keys of a task.json that describe its data set without setting anything here.
+_TASK_NOTES = ("rows", "zones", "zone_column")
+
+
+class Settings(PlotOptions):
+    """Each field is the command-line option of the same name; `params` is `--set`."""
+
+    plots: Text = None
+    out: Text = None
+    models: Names = ()
+    params: dict[str, Any] = Field(default_factory=dict)
+    cv: str | None = None
+    folds: int | None = Field(None, ge=2)
+    repeats: int = Field(1, ge=1, le=100)
+    block_size: float | None = Field(None, gt=0)
+    level: float = Field(0.9, gt=0, lt=1)
+    effort: Literal["quick", "standard", "thorough"] = "standard"
+    seed: int = Field(0, ge=0, lt=2**31)
+
+    @classmethod
+    def gather(cls, source: PathLike | pd.DataFrame, options: dict[str, Any]) -> Self:
+        """Settings from a plot table, study.toml or task.json, which `options` override."""
+        stated: dict[str, Any] = {}
+        if not isinstance(source, pd.DataFrame):
+            path = existing_file(source)
+            stated = _read_settings(path) or {"plots": path}
+        for one, others in _ALTERNATIVES.items():
+            if one in options:
+                stated = {key: value for key, value in stated.items() if key not in others}
+        return cls.checked(**(stated | options))
+
+    @property
+    def n_folds(self) -> int:
+        return self.folds or EFFORT_FOLDS[self.effort][0]
+
+    @property
+    def input_files(self) -> list[Path]:
+        named = [self.plots, self.mask, *self.rasters]
+        paths = [Path(split_name(each)[1]) for each in named if each]
+        if paths and paths[0].suffix.lower() == ".shp":
+            paths += [paths[0].with_suffix(suffix) for suffix in (".dbf", ".prj")]
+        return [path for path in paths if path.is_file()]
+
+    def to_toml(self) -> str:
+        """With absolute paths, so that the file works from any folder."""
+        stated = _anchored(self.model_dump(exclude_none=True), Path.cwd())
+        # TOML has no null.
+        stated["params"] = {k: "none" if v is None else v for k, v in self.params.items()}
+        return tomli_w.dumps(stated)
+
+
+# An option on the command line also replaces the file's other ways of saying the same.
+_ALTERNATIVES = {
+    "cv": ("holdout", "fold_column", "repeats", "block_size"),
+    "holdout": ("cv", "fold_column", "repeats", "block_size"),
+    "fold_column": ("cv", "holdout", "repeats", "block_size"),
+    "models": ("params",),
+}
+
+
+def _read_settings(path: Path) -> dict[str, Any] | None:
+    """What a settings file states, or None if the path is a table."""
+    suffix = path.suffix.lower()
+    if suffix not in (".toml", ".json"):
+        return None
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        stated = tomllib.loads(text) if suffix == ".toml" else json.loads(text)
+    except ValueError as error:
+        raise InputError(f"{path} cannot be read: {error}. Correct it there.") from error
+    if not isinstance(stated, dict):
+        raise InputError(f"{path} holds no settings. Give a study.toml, a task.json or a table.")
+    if stated.get("type") == "FeatureCollection":
+        return None
+    stated = {key: value for key, value in stated.items() if value is not None}
+    if suffix == ".json":
+        stated = _from_task(stated, path)
+    if "plots" not in stated:
+        key = "table" if suffix == ".json" else "plots"
+        raise InputError(f"{path} does not name the plots. Add their file as {key!r}.")
+    return _anchored(stated, path.parent)
+
+
+def _from_task(task: dict[str, Any], path: Path) -> dict[str, Any]:
+    stated = {key: value for key, value in task.items() if key not in _TASK_NOTES}
+    if "table" in stated:
+        stated["plots"] = stated.pop("table")
+    if bands := stated.pop("raster_features", None):
+        stated["features"] = bands
+        stated["categorical"] = [name for name in task.get("categorical", ()) if name in bands]
+    if stated.pop("rasters_by_year", None):
+        # The single year's raster would give most plots the predictors of another year.
+        stated["plot_values"] = "table"
+        warn(f"{path} has rasters for several years. Plots train on the table's own values.")
+    return stated
+
+
+def _anchored(stated: dict[str, Any], folder: Path) -> dict[str, Any]:
+    def anchor(entry: Any) -> Any:
+        if not isinstance(entry, str):
+            return entry
+        name, path = split_name(entry)
+        if ":" in path and not (folder / path).exists():  # a URL, or one of GDAL's own forms
+            return entry
+        return f"{name}=" * bool(name) + os.path.abspath(folder / Path(path).expanduser())  # noqa: PTH100
+
+    anchored = {key: anchor(stated[key]) for key in ("plots", "out", "mask") if key in stated}
+    if rasters := stated.get("rasters"):
+        several = isinstance(rasters, list | tuple)
+        anchored["rasters"] = [anchor(each) for each in (rasters if several else [rasters])]
+    return stated | anchored

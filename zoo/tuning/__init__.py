@@ -1,0 +1,1 @@
+"""Models that choose among settings or other models, on inner folds."""

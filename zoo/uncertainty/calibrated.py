@@ -1,0 +1,169 @@
+"""A model with conformal prediction intervals."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from zoo.data.schema import FOLD, SCORED
+from zoo.models.abilities import GivesIntervals, KeepsOutOfFold
+from zoo.models.adapter import Model, adapt
+from zoo.models.base import FrameRegressor
+from zoo.models.encoding import Encoder
+from zoo.runtime.errors import InputError
+from zoo.uncertainty.conformal import conformal_quantile, plots_needed
+from zoo.uncertainty.scale import learn_scale
+from zoo.validation.folds import Folds, make_folds
+from zoo.validation.loop import cross_validate, lower_limit
+
+INTERVAL_COLUMNS = ("prediction", "lower", "upper")
+
+
+class Calibrated(FrameRegressor):
+    """Any regressor, with intervals whose width follows its local out-of-fold error.
+
+    A model's own intervals keep their shape and are stretched to reach the level. A target that
+    is never negative gets no negative prediction or bound. For a class that training never saw,
+    the interval also spans the central `level` of the training targets.
+
+    Parameters
+    ----------
+    estimator
+        A registered name or a regressor.
+    level
+        The share of new observations that the intervals should hold.
+    cv
+        The folds that give the residuals. By default kNNDM where `X` has `_x` and `_y`, else
+        k-fold with clusters kept whole.
+    missing
+        With "drop", a row that lacks a feature does not train and is predicted as NaN. With
+        "predict", only a row that lacks all of them.
+    crs
+        The CRS of `_x` and `_y`. Mapping gives pixel centres in it.
+    metadata
+        Facts for maps and tables to use: `target`, `unit`, `nodata`, and the plots' `x`, `y`
+        and `crs`.
+
+    Attributes
+    ----------
+    estimator_
+        The model, fitted on all rows.
+    scheme_
+        The folds that calibrated it.
+    """
+
+    def __init__(
+        self,
+        estimator: Model = "linear",
+        *,
+        level: float = 0.9,
+        cv: Any = None,
+        missing: str = "predict",
+        crs: str | None = None,
+        metadata: dict[str, Any] | None = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.level = level
+        self.cv = cv
+        self.missing = missing
+        self.crs = crs
+        self.metadata = metadata
+        self.random_state = random_state
+
+    @property
+    def reserved_columns(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self.estimator_.reserved_columns if hasattr(self, "estimator_") else ()
+
+    def predict_interval(self, X: Any, level: float | None = None) -> pd.DataFrame:
+        """The columns `prediction`, `lower` and `upper`, at the model's level or another."""
+        frame = self._bind(X)
+        level = self.level if level is None else level
+        values = self._where_usable(frame, 3, lambda rows: self._interval(rows, level))
+        return pd.DataFrame(values.T, frame.index, INTERVAL_COLUMNS, copy=False)
+
+    def _predict(self, frame: pd.DataFrame) -> np.ndarray:
+        values = self._where_usable(frame, 1, lambda rows: self.estimator_.predict(rows)[None])
+        return values[0]
+
+    def _fit(self, frame: pd.DataFrame, y: np.ndarray) -> None:
+        if self.missing not in ("drop", "predict"):
+            raise InputError(f"missing cannot be {self.missing!r}. Choose 'drop' or 'predict'.")
+        plots_needed(self.level)
+        if not (usable := self.schema_.usable(frame, self.missing)).all():
+            frame, y = frame[usable], y[usable]
+            self.schema_ = type(self.schema_).learn(frame)
+        folds = make_folds(self.cv, frame, y, self.crs, self.random_state)
+        frame = folds.marked(frame)
+        self.scheme_ = folds.scheme
+        self.lower_limit_ = lower_limit(y)
+        scored = frame[SCORED].to_numpy(bool) if SCORED in frame else slice(None)
+        self.target_percentiles_ = np.percentile(y[scored], np.arange(101))
+        self.encoder_ = Encoder.learn(self.schema_, frame)
+        model = adapt(self.estimator, self.random_state)
+        self.estimator_ = adapt(model).fit(frame, y)
+
+        held_out = self._out_of_fold(model, frame, y, folds)
+        prediction = held_out["prediction"].to_numpy()
+        residuals = held_out["observed"].to_numpy() - prediction
+        if "lower" in held_out:
+            self.scale_ = None
+            self.least_spread_ = 0.05 * float(np.abs(residuals).mean()) or np.finfo(float).eps
+            below, above = self._own_spreads(held_out)
+            scales = np.where(residuals < 0, below, above)
+        else:
+            matrix = self._scale_inputs(frame.iloc[held_out["row"]], prediction)
+            self.scale_, scales = learn_scale(
+                matrix, np.abs(residuals), held_out["fold"].to_numpy(), self.random_state
+            )
+        self.scores_ = np.sort(np.abs(residuals) / scales)
+        conformal_quantile(self.scores_, self.level)
+
+    def _out_of_fold(
+        self, model: FrameRegressor, frame: pd.DataFrame, y: np.ndarray, folds: Folds
+    ) -> pd.DataFrame:
+        if isinstance(self.estimator_, KeepsOutOfFold) and folds.labels is not None:
+            kept = {"row": np.arange(len(y)), "fold": frame[FOLD].to_numpy(), "observed": y}
+            return pd.DataFrame({**kept, "prediction": self.estimator_.out_of_fold_}).dropna()
+        name = self.estimator if isinstance(self.estimator, str) else type(self.estimator).__name__
+        result = cross_validate({name: model}, frame, y, folds, level=self.level).require_any()
+        # Repeated folds test a plot several times, but it is still one plot.
+        return result.predictions[name].drop_duplicates("row")
+
+    def _interval(self, frame: pd.DataFrame, level: float) -> np.ndarray:
+        if self.scale_ is None:
+            assert isinstance(self.estimator_, GivesIntervals)
+            own = self.estimator_.predict_interval(frame, self.level)
+            own = pd.DataFrame(own).clip(lower=self.lower_limit_)
+            prediction, (below, above) = own["prediction"].to_numpy(), self._own_spreads(own)
+        else:
+            prediction = np.maximum(self.estimator_.predict(frame), self.lower_limit_)
+            below = above = self.scale_.at(self._scale_inputs(frame, prediction))
+        quantile = conformal_quantile(self.scores_, level)
+        values = np.array(
+            [prediction, prediction - quantile * below, prediction + quantile * above]
+        )
+        if self.schema_.categories and (unseen := self.schema_.unseen(frame)).any():
+            tails = [50 * (1 - level), 50 * (1 + level)]
+            low, high = np.interp(tails, np.arange(101), self.target_percentiles_)
+            values[1, unseen] = np.minimum(values[1, unseen], low)
+            values[2, unseen] = np.maximum(values[2, unseen], high)
+        return values
+
+    def _own_spreads(self, interval: pd.DataFrame) -> np.ndarray:
+        prediction, lower, upper = interval[list(INTERVAL_COLUMNS)].to_numpy(float).T
+        return np.maximum([prediction - lower, upper - prediction], self.least_spread_)
+
+    def _scale_inputs(self, frame: pd.DataFrame, prediction: np.ndarray) -> np.ndarray:
+        matrix = self.encoder_.matrix(frame, np.float32, spare=1)
+        matrix[:, -1] = prediction
+        return matrix
+
+    def _where_usable(self, frame: pd.DataFrame, outputs: int, compute: Any) -> np.ndarray:
+        usable = self.schema_.usable(frame, self.missing)
+        if len(frame) and usable.all():
+            return np.maximum(compute(frame), self.lower_limit_)
+        values = np.full((outputs, len(frame)), np.nan)
+        if usable.any():
+            values[:, usable] = np.maximum(compute(frame[usable]), self.lower_limit_)
+        return values

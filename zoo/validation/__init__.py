@@ -1,0 +1,1 @@
+"""Folds, metrics and the one cross-validation loop."""

@@ -1,0 +1,103 @@
+"""The one cross-validation loop."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from zoo.models.abilities import GivesIntervals
+from zoo.models.base import FrameRegressor
+from zoo.runtime.errors import InputError, ZooError
+from zoo.runtime.tasks import map_on_processes
+from zoo.validation.folds import Folds
+
+
+@dataclass(frozen=True)
+class OutOfFold:
+    """What the loop found for each model.
+
+    Attributes
+    ----------
+    predictions
+        `row` (a position in X), `fold`, `observed` and `prediction`; then `lower` and `upper` if
+        intervals were asked for and the model gives them.
+    failures
+        The first error of each model that could not be fitted on every fold.
+    """
+
+    predictions: dict[str, pd.DataFrame]
+    failures: dict[str, str]
+
+    def require_any(self) -> "OutOfFold":
+        if not self.predictions:
+            name, cause = next(iter(self.failures.items()))
+            raise InputError(f"The model {name!r} cannot be fitted. {cause}")
+        return self
+
+
+def lower_limit(y: np.ndarray) -> float:
+    """A target that is never negative gets no negative prediction."""
+    return 0.0 if y.min() >= 0 else -np.inf
+
+
+def cross_validate(
+    models: Mapping[str, FrameRegressor],
+    frame: pd.DataFrame,
+    y: np.ndarray,
+    folds: Folds,
+    *,
+    level: float | None = None,
+    jobs: int | None = None,
+) -> OutOfFold:
+    """Fit a fresh copy of each model on each fold's training rows, and predict its test rows."""
+    tasks = [(name, fold) for name in models for fold in range(len(folds.splits))]
+    results = map_on_processes(
+        partial(_fit_and_predict, folds.marked(frame), y, level),
+        [(models[name], *folds.splits[fold]) for name, fold in tasks],
+        "Validating",
+        jobs,
+    )
+    parts: dict[str, list[pd.DataFrame]] = {name: [] for name in models}
+    failures: dict[str, str] = {}
+    for (name, fold), result in zip(tasks, results, strict=True):
+        if isinstance(result, str):
+            failures.setdefault(name, result)
+        else:
+            test = folds.splits[fold][1]
+            parts[name].append(
+                pd.DataFrame({"row": test, "fold": fold, "observed": y[test], **result})
+            )
+    predictions = {
+        name: pd.concat(each).sort_values(["row", "fold"], ignore_index=True)
+        for name, each in parts.items()
+        if name not in failures
+    }
+    return OutOfFold(predictions, failures)
+
+
+def _fit_and_predict(
+    frame: pd.DataFrame,
+    y: np.ndarray,
+    level: float | None,
+    task: tuple[FrameRegressor, np.ndarray, np.ndarray],
+) -> dict[str, np.ndarray] | str:
+    model, train, test = task
+    try:
+        fitted = clone(model).fit(frame.iloc[train], y[train])
+        if level is not None and isinstance(fitted, GivesIntervals):
+            interval = fitted.predict_interval(frame.iloc[test], level)
+            columns = {
+                name: np.asarray(interval[name]) for name in ("prediction", "lower", "upper")
+            }
+        else:
+            columns = {"prediction": fitted.predict(frame.iloc[test])}
+    except MemoryError:
+        raise
+    except Exception as error:  # one model's failure must not cost the others' results
+        return str(error) if isinstance(error, ZooError) else f"{type(error).__name__}: {error}"
+    if not np.isfinite(columns["prediction"]).all():
+        return "It predicts values that are not finite numbers."
+    return {name: np.maximum(values, lower_limit(y[train])) for name, values in columns.items()}
