@@ -11,13 +11,14 @@ from zoo.runtime.errors import InputError, listing
 from zoo.runtime.threads import thread_count
 from zoo.trees.convert import NotCompilable, library_of, to_forest
 from zoo.trees.forest import Forest
-from zoo.trees.native import Native, native_of
+from zoo.trees.native import Native, is_frame, native_of
 
 # Nanoseconds to import numba and load the cached kernels, and to set up once they are loaded.
 _LOAD_COST, _SETUP_COST = 500_000_000, 3_000_000
 # Conversion runs on one thread and the library's predictor on several. The margin is fixed
 # so that the route, and with it the last digits of the result, do not depend on their number.
 _MARGIN = 3
+_DEEP = 16
 
 
 def compile_trees(model: Any, *, eager: bool = False, rows: int | None = None) -> "CompiledTrees":
@@ -61,7 +62,7 @@ class CompiledTrees:
         self._input = Native(self._transformers[0]) if self._transformers else self._native
         self.feature_names = self._input.feature_names
         self.n_features = self._input.n_features
-        self._converted: Forest | NotCompilable | None = None
+        self._converted: Forest | str | None = None
         self._lock = Lock()
         self._rows_seen = 0
         self._may_switch = rows is None
@@ -92,13 +93,16 @@ class CompiledTrees:
         predicted = np.asarray(self._native.predict(X, thread_count(jobs)))
         return predicted.astype(np.float64) if predicted.dtype.kind == "f" else predicted
 
-    def __reduce__(self) -> tuple[type, tuple[Any]]:
-        return type(self), (self.model,)
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_lock"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=Lock())
 
     def _bind(self, X: Any) -> Any:
         if not hasattr(X, "shape"):
             X = np.asarray(X)
-        if _is_frame(X) and self.feature_names is not None:
+        if is_frame(X) and self.feature_names is not None:
             X = _by_name(X, self.feature_names, self._input)
         if len(X.shape) != 2 or (self.n_features and X.shape[1] != self.n_features):
             wanted = f"{self.n_features} features" if self.n_features else "features"
@@ -115,23 +119,28 @@ class CompiledTrees:
 
     def _pays(self, rows: int) -> bool:
         native = self._native
-        trees, nodes = native.size()
+        # Even asking for the size would show in the time for a few rows.
+        if rows * _DEEP * native.level_cost <= _MARGIN * native.tree_cost:
+            return False
+        trees, nodes = native.size
+        levels = trees * ((nodes // (trees or 1)).bit_length() - 1)
         cost = _SETUP_COST if "zoo.trees.predictor" in sys.modules else _LOAD_COST
         cost += trees * native.tree_cost + nodes * native.node_cost
-        return rows * trees * native.predict_cost > _MARGIN * cost
+        return rows * levels * native.level_cost > _MARGIN * cost
 
-    def _convert(self) -> Forest | NotCompilable:
+    def _convert(self) -> Forest | str:
+        """The forest, or the reason why there is none."""
         with self._lock:
             if self._converted is None:
                 try:
                     self._converted = to_forest(self._native.model)
                 except NotCompilable as refusal:
-                    self._converted = refusal
+                    self._converted = str(refusal)
             return self._converted
 
     def _numbers(self, X: Any) -> np.ndarray | None:
         """The floats that the library would see in X, or None if only the library can tell."""
-        if _is_frame(X):
+        if is_frame(X):
             X = _recoded(X, self._native.categories(X))
         if type(X) not in (np.ndarray, np.memmap) or X.dtype.kind not in "fiub":
             return None
@@ -150,10 +159,6 @@ def _unwrap(model: Any) -> tuple[list[Any], Any]:
         else:
             break
     return transformers, model
-
-
-def _is_frame(X: Any) -> bool:
-    return hasattr(X, "iloc")
 
 
 def _by_name(frame: Any, names: tuple[str, ...], native: Native) -> Any:

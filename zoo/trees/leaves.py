@@ -36,10 +36,10 @@ class Ranked:
         self.codes = np.zeros(len(forest.value), np.uint32)
         values, self.codes[leaves] = np.unique(forest.value[leaves], return_inverse=True)
         self.values = values + forest.base
-        self.weights = np.rint(forest.tree_weights / forest.tree_weights.sum() * 2**60).astype(
-            np.int64
-        )
+        # Scaling by a power of two rounds nothing, so weights that reach exactly half still do.
+        exponent = np.frexp(forest.tree_weights.sum())[1]
+        self.weights = np.ldexp(forest.tree_weights, 62 - exponent).astype(np.int64)
         self.n_totals = forest.n_trees
 
     def decode(self, totals: np.ndarray) -> np.ndarray:
-        return self.values[weighted_median(totals, self.weights, len(self.values).bit_length())]
+        return self.values[weighted_median(totals, self.weights, len(self.values))]

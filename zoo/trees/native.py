@@ -2,6 +2,8 @@
 
 import copy
 import json
+import os
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache, cached_property
 from typing import Any
 
@@ -14,9 +16,9 @@ from zoo.trees.convert import library_of
 class Native:
     """Any regressor. A subclass adds what is special about one library's trees."""
 
-    # Rough single-thread nanoseconds: for the library to take one row through one tree,
-    # and to convert a tree and each of its nodes. Only their ratios matter.
-    predict_cost, tree_cost, node_cost = 0.0, 0, 0
+    # Rough single-thread nanoseconds: for the library to take one row down one level of a tree,
+    # and to compile a tree and each of its nodes. Only their ratios matter.
+    level_cost, tree_cost, node_cost = 0.0, 0, 0
 
     def __init__(self, model: Any) -> None:
         self.model = model
@@ -34,6 +36,7 @@ class Native:
         """A column's name as the model would have recorded it."""
         return str(column)
 
+    @cached_property
     def size(self) -> tuple[int, int]:
         """Roughly how many trees and nodes there are, found without converting them."""
         return 0, 0
@@ -51,8 +54,11 @@ class Native:
             return self.model.predict(self.named(X))
 
     def named(self, X: Any) -> Any:
-        """An array as the table that a model fitted on named columns expects."""
-        if not isinstance(X, np.ndarray) or self.feature_names is None:
+        """X with column names or without, as in the fit. scikit-learn warns otherwise."""
+        if self.feature_names is None:
+            is_checked = type(self.model).__module__.startswith("sklearn.") and self.n_features
+            return X.to_numpy() if is_checked and is_frame(X) else X
+        if not isinstance(X, np.ndarray):
             return X
         import pandas as pd
 
@@ -60,8 +66,9 @@ class Native:
 
 
 class ScikitLearn(Native):
-    predict_cost, tree_cost, node_cost = 12, 10_000, 60
+    level_cost, tree_cost, node_cost = 3, 10_000, 80
 
+    @cached_property
     def size(self) -> tuple[int, int]:
         if self._is_histogram:
             sizes = [len(trees[0].nodes) for trees in self.model._predictors]
@@ -84,7 +91,7 @@ class ScikitLearn(Native):
     def predict(self, X: Any, threads: int) -> np.ndarray:
         model = self.model
         if self._is_histogram:
-            with _openmp("sklearn").limit(limits=threads):
+            with _openmp_limit("sklearn", threads):
                 return model.predict(self.named(X))
         # Starting joblib's threads takes longer than predicting a small table.
         if hasattr(model, "n_jobs") and (model.n_jobs or X.shape[0] > 10_000):
@@ -99,7 +106,7 @@ class ScikitLearn(Native):
 
 
 class XGBoost(Native):
-    predict_cost, tree_cost, node_cost = 4, 50_000, 100
+    level_cost, tree_cost, node_cost = 1.2, 50_000, 150
 
     @property
     def booster(self) -> Any:
@@ -113,6 +120,7 @@ class XGBoost(Native):
     def n_features(self) -> int:
         return self.booster.num_features()
 
+    @cached_property
     def size(self) -> tuple[int, int]:
         settings = json.loads(self.booster.save_config())["learner"]["gradient_booster"]
         if settings["name"] != "gbtree":
@@ -141,7 +149,7 @@ class XGBoost(Native):
         return {name: values.to_pylist() for name, values in pairs if values is not None}
 
     def predict(self, X: Any, threads: int) -> np.ndarray:
-        with _openmp("xgboost").limit(limits=threads):
+        with _openmp_limit("xgboost", threads):
             if self.booster is not self.model:
                 return self.model.predict(X)
             from xgboost import DMatrix
@@ -150,7 +158,7 @@ class XGBoost(Native):
 
 
 class LightGBM(Native):
-    predict_cost, tree_cost, node_cost = 20, 30_000, 800
+    level_cost, tree_cost, node_cost = 5, 30_000, 900
 
     @property
     def booster(self) -> Any:
@@ -168,6 +176,7 @@ class LightGBM(Native):
     def spelling(self, column: object) -> str:
         return str(column).replace(" ", "_")
 
+    @cached_property
     def size(self) -> tuple[int, int]:
         trees = self.booster.num_trees()
         return trees, trees * 2 * (self.booster.params.get("num_leaves") or 31)
@@ -183,7 +192,7 @@ class LightGBM(Native):
 
 
 class CatBoost(Native):
-    predict_cost, tree_cost, node_cost = 0.5, 5_000, 100
+    level_cost, tree_cost, node_cost = 0.1, 5_000, 300
 
     @cached_property
     def feature_names(self) -> tuple[str, ...] | None:
@@ -194,6 +203,7 @@ class CatBoost(Native):
     def n_features(self) -> int:
         return len(self.model.feature_names_ or ())
 
+    @cached_property
     def size(self) -> tuple[int, int]:
         leaves = self.model.get_tree_leaf_counts()
         return len(leaves), 2 * int(leaves.sum())
@@ -214,13 +224,24 @@ def native_of(model: Any) -> Native:
     return _BY_LIBRARY.get(library_of(model), Native)(model)
 
 
+def is_frame(X: Any) -> bool:
+    return hasattr(X, "iloc")
+
+
 def _category_columns(frame: Any) -> list[str]:
     return [name for name, dtype in frame.dtypes.items() if dtype.name == "category"]
 
 
+def _openmp_limit(library: str, threads: int) -> AbstractContextManager:
+    """Cap OpenMP in the calling thread. Finding its runtimes is slow, so do so only if needed."""
+    if threads >= (os.cpu_count() or 1):
+        return nullcontext()
+    return _openmp(library).limit(limits=threads)
+
+
 @cache
 def _openmp(library: str) -> Any:
-    """The OpenMP runtimes loaded once `library` is. Their limits belong to the calling thread."""
+    """The OpenMP runtimes that are loaded once `library` is."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="openmp")

@@ -1,9 +1,9 @@
 """One row down one tree at a time. It needs no preparation and handles every forest."""
 
 import numpy as np
-from numba import njit
 
 from zoo.trees.forest import CATEGORICAL, LEAF, MISSING_LEFT, Forest, starts
+from zoo.trees.kernels.jit import kernel
 
 
 class Plain:
@@ -16,7 +16,7 @@ class Plain:
         _walk(np.array(rows, np.float64, order="C"), self.roots, self.nodes, self.lists, totals)
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _walk(
     rows: np.ndarray, roots: np.ndarray, nodes: tuple, lists: tuple, totals: np.ndarray
 ) -> None:
@@ -24,7 +24,7 @@ def _walk(
     first_edges, edge_counts, edges = lists
     for tree in range(len(roots)):
         root = roots[tree]
-        total = totals[tree if len(totals) > 1 else 0]
+        total = tree if len(totals) > 1 else 0
         for row in range(len(rows)):
             node = root
             while feature[node] != LEAF:
@@ -39,4 +39,4 @@ def _walk(
                 else:
                     goes_right = x > value[node]
                 node = root + (right[node] if goes_right else left[node])
-            total[row] += codes[node]
+            totals[total, row] += codes[node]
