@@ -25,6 +25,7 @@ from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 from zoo.trees import NotCompilable, compile_trees, to_forest
 from zoo.trees.forest import LEAF
 from zoo.trees.kernels.descent import Descent
+from zoo.trees.kernels.layers import Layers
 from zoo.trees.kernels.plain import Plain
 from zoo.trees.kernels.sliced import Sliced
 from zoo.trees.predictor import Predictor
@@ -119,7 +120,7 @@ def assert_same(model, rows, native=None):
     forest = to_forest(model)
     for X in (rows, rows.astype(np.float32)):
         expected = (native or model.predict)(X)
-        kinds = [Plain, Sliced]
+        kinds = [Plain, Sliced] + [Layers] * Layers.suits(forest)
         if Descent.suits(forest) and (X.dtype == np.float32 or forest.precision == "float32"):
             kinds.append(Descent)
         results = []

@@ -11,10 +11,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from zoo.runtime.errors import InputError
-from zoo.trees import Forest, predictor
+from zoo.trees import Forest
 from zoo.trees.forest import CATEGORICAL, LEAF, MISSING_LEFT
+from zoo.trees.kernels.costs import Costs
 from zoo.trees.kernels.descent import Descent
+from zoo.trees.kernels.layers import Layers
 from zoo.trees.kernels.plain import Plain
+from zoo.trees.kernels.simd import HAS_TABLES
 from zoo.trees.kernels.sliced import Sliced
 from zoo.trees.leaves import Summed
 
@@ -89,7 +92,7 @@ def assert_kernels_agree(forest, X):
     for row in range(min(len(X), 5)):
         reached = codes[list(leaves_of(forest, X[row]))]
         np.testing.assert_array_equal(expected[:, row], reached.reshape(lines, -1).sum(axis=1))
-    kinds = [Sliced] * Sliced.suits(forest)
+    kinds = [kind for kind in (Sliced, Layers) if kind.suits(forest)]
     kinds += [Descent] * (Descent.suits(forest) and X.dtype == np.float32)
     assert kinds
     for kind in kinds:
@@ -125,8 +128,8 @@ def test_kernels_reach_the_same_leaves(
 
 @pytest.mark.parametrize(
     "leaf_counts",
-    [[40] * 30, [4096] * 25, [40_000, 40_000, 5], [2] * 700],
-    ids=["over a byte", "over two bytes", "huge trees", "many trees"],
+    [[40] * 30, [4096] * 25, [32_768, 1, 32_768, 5], [40_000, 5], [2] * 700],
+    ids=["over a byte", "over two bytes", "large trees", "huge trees", "many trees"],
 )
 def test_any_number_of_thresholds_in_one_feature(leaf_counts):
     rng = np.random.default_rng(0)
@@ -170,18 +173,19 @@ def test_a_row_gives_the_same_bits_in_any_batch_layout_or_thread(leaves, link):
 
 
 @pytest.mark.parametrize(
-    ("leaves", "n_lists", "dtype", "kind"),
+    ("leaves", "n_features", "n_lists", "dtype", "rows", "kind"),
     [
-        (60, 0, np.float32, Sliced),
-        (3000, 0, np.float32, Descent),
-        (3000, 0, np.float64, Sliced),
-        (3000, 3, np.float32, Sliced),
-        (5000, 0, np.float64, Plain),
+        (60, 10, 0, np.float32, 100, Plain),
+        (60, 10, 0, np.float32, 10**6, Sliced),
+        (4000, 10, 3, np.float32, 10**6, Sliced),
+        (5000, 10, 0, np.float32, 10**7, Layers if HAS_TABLES else Descent),
+        (5000, 100, 0, np.float32, 10**7, Descent),
+        (5000, 100, 0, np.float64, 10**7, Plain),
     ],
 )
-def test_the_kernel_suits_the_forest(leaves, n_lists, dtype, kind):
-    forest = grow(np.random.default_rng(0), [leaves], np.arange(50), n_lists=n_lists)
-    assert predictor.fastest_kernel(forest, np.dtype(dtype)) is kind
+def test_the_kernel_suits_the_forest_and_the_rows(leaves, n_features, n_lists, dtype, rows, kind):
+    forest = grow(np.random.default_rng(0), [leaves] * 5, np.arange(50), n_features, False, n_lists)
+    assert Costs(forest).cheapest(rows, np.dtype(dtype)) is kind
 
 
 @properties

@@ -3,33 +3,18 @@
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from threading import Lock
-from typing import Protocol
 
 import numpy as np
 
-from zoo.trees.forest import LEAF, Forest
-from zoo.trees.kernels.conditions import BLOCK
-from zoo.trees.kernels.descent import Descent
-from zoo.trees.kernels.plain import Plain
-from zoo.trees.kernels.sliced import Sliced
+from zoo.trees.forest import Forest
+from zoo.trees.kernels.bins import BLOCK
+from zoo.trees.kernels.costs import Costs, Kernel
 from zoo.trees.leaves import Ranked, Summed
 
 # Bounds on a chunk of rows, so that its copy and its totals stay small.
 _MOST_ROWS, _MOST_VALUES = 32_768, 2**20
 # Rows times trees that are worth starting a thread for.
 _WORK_PER_THREAD = 500_000
-# Rough nanoseconds: for a step of the plain kernel, and to plan a faster one.
-_STEP_COST, _PLAN_COST, _PLAN_COST_PER_NODE = 4, 3_000_000, 30
-# The sliced kernel takes as long for this many splits as a descent takes for one tree.
-_SPLITS_PER_DESCENT = 1800
-_SPLITS_PER_CONDITION = 3
-
-
-class Kernel(Protocol):
-    def __init__(self, forest: Forest, codes: np.ndarray) -> None: ...
-
-    def add(self, X: np.ndarray, totals: np.ndarray) -> None:
-        """Add the codes of each row's leaves to `totals`, which has one line or one per tree."""
 
 
 class Predictor:
@@ -38,7 +23,7 @@ class Predictor:
         self._forest = weakref.proxy(forest)
         self._leaves = Summed(forest) if forest.combine == "sum" else Ranked(forest)
         self._kernels: dict[type[Kernel], Kernel] = {}
-        self._fastest: dict[np.dtype, type[Kernel]] = {}
+        self._costs = Costs(self._forest)
         self._rows_seen = 0
         self._lock = Lock()
 
@@ -76,35 +61,10 @@ class Predictor:
         return np.exp(raw) if self._forest.link == "log" else raw
 
     def _kernel_for(self, rows: int, dtype: np.dtype) -> Kernel:
-        """The plain kernel, until the rows so far have paid for planning a faster one."""
-        forest = self._forest
-        nodes = len(forest.value)
-        steps = forest.n_trees * (nodes // forest.n_trees).bit_length()
+        """The best kernel for all rows so far, since they hint at how many are to come."""
         with self._lock:
             self._rows_seen += rows
-            kind: type[Kernel] = Plain
-            if self._rows_seen * steps * _STEP_COST > _PLAN_COST + nodes * _PLAN_COST_PER_NODE:
-                if dtype not in self._fastest:
-                    self._fastest[dtype] = fastest_kernel(forest, dtype)
-                kind = self._fastest[dtype]
+            kind = self._costs.cheapest(self._rows_seen, dtype)
             if kind not in self._kernels:
-                self._kernels[kind] = kind(forest, self._leaves.codes)
+                self._kernels[kind] = kind(self._forest, self._leaves.codes)
             return self._kernels[kind]
-
-
-def fastest_kernel(forest: Forest, dtype: np.dtype) -> type[Kernel]:
-    can_descend = dtype == np.float32 and Descent.suits(forest)
-    if Sliced.suits(forest) and (not can_descend or _is_small(forest)):
-        return Sliced
-    return Descent if can_descend else Plain
-
-
-def _is_small(forest: Forest) -> bool:
-    """Whether testing every split on every row is quicker than following each row's path."""
-    is_split = forest.feature != LEAF
-    spare = forest.n_trees * _SPLITS_PER_DESCENT - int(np.count_nonzero(is_split))
-    if spare < 0:
-        return False
-    # An estimate is enough: an irrational offset keeps the features' thresholds apart.
-    conditions = len(np.unique(forest.value[is_split] + np.pi * forest.feature[is_split]))
-    return conditions * _SPLITS_PER_CONDITION <= spare

@@ -20,7 +20,7 @@ from zoo.trees.kernels.simd import (
     repeat,
     store,
     trailing_zeros,
-    where_above,
+    where,
 )
 
 _LANES = 16
@@ -234,14 +234,14 @@ def _pass_crown(
     trees: _Trees, tree: int, keys: np.ndarray, first: int, tile: int, offsets: int, out: np.ndarray
 ) -> None:
     """For 64 rows, mark the exits that no split has closed. A row takes the first of them."""
-    a = b = c = d = repeat(-1)
+    a = b = c = d = repeat(uint32(2**32 - 1))
     for split in range(_EXITS - 1):
-        node, kept = trees.crown[uint64(tree), split], repeat(trees.kept[uint64(tree), split])
-        at, key = first + int64(node >> uint64(32) & offsets), repeat(uint32(node))
-        a = where_above(32, load(keys, at), key, a & kept, a)
-        b = where_above(32, load(keys, at + tile), key, b & kept, b)
-        c = where_above(32, load(keys, at + 2 * tile), key, c & kept, c)
-        d = where_above(32, load(keys, at + 3 * tile), key, d & kept, d)
+        node, kept = trees.crown[uint64(tree), split], trees.kept[uint64(tree), split]
+        at, key = first + int64(node >> uint64(32) & offsets), uint32(node)
+        a = where(load(keys, at) > key, a & kept, a)
+        b = where(load(keys, at + tile) > key, b & kept, b)
+        c = where(load(keys, at + 2 * tile) > key, c & kept, c)
+        d = where(load(keys, at + 3 * tile) > key, d & kept, d)
     store(out, 0, a)
     store(out, _LANES, b)
     store(out, 2 * _LANES, c)

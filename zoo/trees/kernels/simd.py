@@ -1,5 +1,6 @@
-"""A 512-bit value for numba, which LLVM maps onto whatever vector registers the CPU has.
+"""Vectors of unsigned integers for numba, which LLVM maps onto whatever registers the CPU has.
 
+Operators act lane by lane. Their second operand may be an integer, which fills every lane.
 Numba's cache notices edits to a kernel's own file only: clear it after editing this one.
 """
 
@@ -12,7 +13,6 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
-from numba.extending import lower_builtin, models, register_model, type_callable
 
 # Numba supplies an intrinsic's first argument, which type checkers cannot know.
 intrinsic: Any = extending.intrinsic
@@ -20,7 +20,9 @@ intrinsic: Any = extending.intrinsic
 BYTES = 64
 WORDS = BYTES // 8
 # Whether the CPU that numba compiles for can run `look_up`.
-HAS_BYTE_TABLES = "+avx512vbmi" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+HAS_TABLES = "+avx512vbmi" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+
+_INT32 = ir.IntType(32)
 
 
 def aligned(size: int, dtype: type) -> np.ndarray:
@@ -30,119 +32,152 @@ def aligned(size: int, dtype: type) -> np.ndarray:
     return raw[start : start - BYTES].view(dtype)
 
 
-def _lanes(bits: int) -> ir.VectorType:
-    return ir.VectorType(ir.IntType(bits), 8 * BYTES // bits)
-
-
 class _Vector(types.Type):
-    def __init__(self) -> None:
-        super().__init__("zoo.Vector")
+    def __init__(self, bits: int, lanes: int | None = None) -> None:
+        self.bits, self.lanes = bits, lanes or 8 * BYTES // bits
+        super().__init__(f"zoo.Vector({self.bits}x{self.lanes})")
 
 
-_vector = _Vector()
+def _llvm(vector: _Vector) -> ir.VectorType:
+    return ir.VectorType(ir.IntType(vector.bits), vector.lanes)
 
 
-@register_model(_Vector)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _lanes(64))
+@extending.register_model(_Vector)
+class _VectorModel(extending.models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: _Vector) -> None:
+        super().__init__(manager, vector, _llvm(vector))
 
 
-def _instruction(result: Any, *arguments: Any) -> Callable:
-    """Turn `emit(builder, *values)` into what an intrinsic returns. Arrays arrive as pointers."""
+def _instruction(result: Any, arguments: list, emit: Callable) -> tuple:
+    """What an intrinsic returns, given `emit(builder, *values)`. Arrays arrive as pointers."""
 
-    def wrap(emit: Callable) -> tuple:
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            values = [
-                context.make_array(kind)(context, builder, value).data
-                if isinstance(kind, types.Array)
-                else value
-                for kind, value in zip(signature.args, values, strict=True)
-            ]
-            value = emit(builder, *values)
-            if result is types.none:
-                return context.get_dummy_value()
-            return builder.bitcast(value, context.get_value_type(result))
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        values = [
+            context.make_array(kind)(context, builder, value).data
+            if isinstance(kind, types.Array)
+            else value
+            for kind, value in zip(signature.args, values, strict=True)
+        ]
+        value = emit(builder, *values)
+        return context.get_dummy_value() if result is types.none else value
 
-        return result(*arguments), generate
-
-    return wrap
+    return result(*arguments), generate
 
 
-def _address(builder: Any, data: Any, index: Any) -> Any:
-    return builder.bitcast(builder.gep(data, [index]), _lanes(64).as_pointer())
+def _pointer(builder: Any, data: Any, index: Any, to: Any) -> Any:
+    return builder.bitcast(builder.gep(data, [index]), to.as_pointer())
 
 
-def _repeated(builder: Any, scalar: Any) -> Any:
-    lanes = _lanes(scalar.type.width)
-    first = builder.insert_element(ir.Constant(lanes, None), scalar, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), lanes.count)(None))
+def _shuffled(builder: Any, a: Any, b: Any, lanes: Any) -> Any:
+    return builder.shuffle_vector(a, b, ir.VectorType(_INT32, len(lanes))(list(lanes)))
+
+
+def _as(builder: Any, value: Any, kind: ir.VectorType) -> Any:
+    """A vector's bits in other lanes, or an integer in every lane."""
+    if isinstance(value.type, ir.VectorType):
+        return builder.bitcast(value, kind)
+    resize = builder.trunc if value.type.width > kind.element.width else builder.zext
+    first = builder.insert_element(kind(None), resize(value, kind.element), _INT32(0))
+    return _shuffled(builder, first, first, [0] * kind.count)
+
+
+def _loading(array: Any, vector: _Vector) -> tuple:
+    def emit(builder: Any, data: Any, at: Any) -> Any:
+        return builder.load(_pointer(builder, data, at, _llvm(vector)), align=1)
+
+    return _instruction(vector, [array, types.intp], emit)
 
 
 @intrinsic
 def load(typing: Any, array: Any, index: Any) -> tuple:
-    """The 64 bytes that start at `array[index]`."""
-    return _instruction(_vector, array, types.intp)(
-        lambda builder, data, at: builder.load(_address(builder, data, at), align=1)
-    )
+    """The 64 bytes of elements that start at `array[index]`."""
+    return _loading(array, _Vector(array.dtype.bitwidth))
+
+
+@intrinsic
+def load_four(typing: Any, array: Any, index: Any) -> tuple:
+    """Four times as many, so that each operation on them is four that do not wait on each other."""
+    return _loading(array, _Vector(array.dtype.bitwidth, 32 * BYTES // array.dtype.bitwidth))
 
 
 @intrinsic
 def store(typing: Any, array: Any, index: Any, vector: Any) -> tuple:
-    return _instruction(types.none, array, types.intp, _vector)(
-        lambda builder, data, at, value: builder.store(value, _address(builder, data, at), align=1)
-    )
+    def emit(builder: Any, data: Any, at: Any, value: Any) -> None:
+        builder.store(value, _pointer(builder, data, at, value.type), align=1)
+
+    return _instruction(types.none, [array, types.intp, vector], emit)
 
 
 @intrinsic
 def repeat(typing: Any, integer: Any) -> tuple:
-    """An integer in every lane of its own width."""
-    return _instruction(_vector, types.unliteral(integer))(_repeated)
+    """64 bytes of copies of an integer."""
+    vector = _Vector(integer.bitwidth)
+    return _instruction(vector, [integer], lambda builder, x: _as(builder, x, _llvm(vector)))
+
+
+@intrinsic
+def like(typing: Any, vector: Any, value: Any) -> tuple:
+    """An integer, or the bits of another vector, in the lanes of this one."""
+    return _instruction(vector, [vector, value], lambda builder, a, b: _as(builder, b, a.type))
+
+
+@intrinsic
+def where(typing: Any, condition: Any, chosen: Any, others: Any) -> tuple:
+    """Lane by lane, after a comparison. `chosen` may be an integer."""
+
+    def emit(builder: Any, condition: Any, a: Any, b: Any) -> Any:
+        return builder.select(condition, _as(builder, a, b.type), b)
+
+    return _instruction(others, [condition, chosen, others], emit)
 
 
 @intrinsic
 def select(typing: Any, mask: Any, ones: Any, zeros: Any) -> tuple:
     """Bit by bit, `ones` where the mask is set and `zeros` elsewhere."""
-    return _instruction(_vector, _vector, _vector, _vector)(
-        lambda builder, mask, a, b: builder.xor(b, builder.and_(mask, builder.xor(a, b)))
-    )
+
+    def emit(builder: Any, mask: Any, a: Any, b: Any) -> Any:
+        return builder.xor(b, builder.and_(_as(builder, mask, b.type), builder.xor(a, b)))
+
+    return _instruction(zeros, [mask, ones, zeros], emit)
 
 
-@intrinsic(prefer_literal=True)
-def where_above(typing: Any, bits: Any, x: Any, limit: Any, above: Any, others: Any) -> tuple:
-    """In unsigned lanes of `bits` bits: `above` where x is over the limit, `others` elsewhere."""
+@intrinsic
+def any_lane(typing: Any, condition: Any) -> tuple:
+    def emit(builder: Any, lanes: Any) -> Any:
+        whole = ir.IntType(condition.lanes)
+        return builder.icmp_unsigned("!=", builder.bitcast(lanes, whole), whole(0))
 
-    def emit(builder: Any, _: Any, *vectors: Any) -> Any:
-        x, limit, a, b = (builder.bitcast(each, _lanes(bits.literal_value)) for each in vectors)
-        return builder.select(builder.icmp_unsigned(">", x, limit), a, b)
-
-    return _instruction(_vector, bits, _vector, _vector, _vector, _vector)(emit)
+    return _instruction(types.boolean, [condition], emit)
 
 
 @intrinsic
 def look_up(typing: Any, indices: Any, low: Any, high: Any) -> tuple:
-    """For each byte, the entry that its low 7 bits pick in a table of two vectors."""
+    """For lanes of 8 or 16 bits, the entries that their low bits pick in a table of two vectors."""
 
-    def emit(builder: Any, *vectors: Any) -> Any:
-        if not HAS_BYTE_TABLES:
-            return vectors[0]  # Compiled into a branch that never runs.
-        indices, low, high = (builder.bitcast(each, _lanes(8)) for each in vectors)
-        function = cgutils.get_or_insert_function(
-            builder.module,
-            ir.FunctionType(_lanes(8), [_lanes(8)] * 3),
-            "llvm.x86.avx512.vpermi2var.qi.512",
+    def emit(builder: Any, indices: Any, low: Any, high: Any) -> Any:
+        if not HAS_TABLES:
+            return indices  # Compiled into a branch that never runs.
+        kind, lanes = low.type, low.type.count
+        name = f"llvm.x86.avx512.vpermi2var.{'qi' if kind.element.width == 8 else 'hi'}.512"
+        permute = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(kind, [kind] * 3), name
         )
-        return builder.call(function, [low, indices, high])
+        parts = [
+            builder.call(permute, [low, _shuffled(builder, indices, indices, part), high])
+            for part in np.arange(indices.type.count).reshape(-1, lanes).tolist()
+        ]
+        while len(parts) > 1:
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            parts = [_shuffled(builder, a, b, range(2 * a.type.count)) for a, b in pairs]
+        return parts[0]
 
-    return _instruction(_vector, _vector, _vector, _vector)(emit)
+    return _instruction(indices, [indices, low, high], emit)
 
 
 @intrinsic
 def trailing_zeros(typing: Any, integer: Any) -> tuple:
     """The position of the lowest set bit of an integer that is not zero."""
-    return _instruction(integer, integer)(
-        lambda builder, value: builder.cttz(value, ir.IntType(1)(1))
-    )
+    return _instruction(integer, [integer], lambda builder, x: builder.cttz(x, ir.IntType(1)(1)))
 
 
 @intrinsic
@@ -150,31 +185,41 @@ def prefetch(typing: Any, array: Any, index: Any) -> tuple:
     """Start loading a line into the second-level cache. Any index is safe."""
 
     def emit(builder: Any, data: Any, at: Any) -> None:
-        int32 = ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
-        address = builder.bitcast(builder.gep(data, [at]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, int32(0), int32(2), int32(1)])
+        address = _pointer(builder, data, at, ir.IntType(8))
+        builder.call(function, [address, _INT32(0), _INT32(2), _INT32(1)])
 
-    return _instruction(types.none, array, types.intp)(emit)
+    return _instruction(types.none, [array, types.intp], emit)
 
 
-def _define(operation: Callable, name: str, operand: Any) -> None:
-    """Give vectors an operator, which acts on 64-bit lanes."""
+def _define(operation: Callable, instruction: str) -> None:
+    compares = not instruction[0].isalpha()
 
-    @type_callable(operation)
+    @extending.type_callable(operation)
     def infer(context: Any) -> Callable:
-        return lambda a, b: _vector if a == _vector else None
+        def result(a: Any, b: Any) -> Any:
+            if not isinstance(a, _Vector):
+                return None
+            return _Vector(1, a.lanes) if compares else a
 
-    @lower_builtin(operation, _Vector, operand)
+        return result
+
+    @extending.lower_builtin(operation, _Vector, _Vector)
+    @extending.lower_builtin(operation, _Vector, types.Integer)
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        a, b = values
-        return getattr(builder, name)(a, b if operand is _Vector else _repeated(builder, b))
+        a, b = values[0], _as(builder, values[1], values[0].type)
+        if compares:
+            return builder.icmp_unsigned(instruction, a, b)
+        return getattr(builder, instruction)(a, b)
 
 
-_define(operator.add, "add", _Vector)
-_define(operator.and_, "and_", _Vector)
-_define(operator.or_, "or_", _Vector)
-_define(operator.xor, "xor", _Vector)
-_define(operator.lshift, "shl", types.Integer)
-_define(operator.rshift, "lshr", types.Integer)
+_define(operator.add, "add")
+_define(operator.sub, "sub")
+_define(operator.and_, "and_")
+_define(operator.or_, "or_")
+_define(operator.xor, "xor")
+_define(operator.lshift, "shl")
+_define(operator.rshift, "lshr")
+_define(operator.eq, "==")
+_define(operator.gt, ">")

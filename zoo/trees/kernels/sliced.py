@@ -11,22 +11,24 @@ import numpy as np
 from numba import int64, uint8, uint16, uint64
 
 from zoo.trees.forest import Forest
-from zoo.trees.kernels.conditions import BLOCK, Conditions, count_of, scratch_for, test
+from zoo.trees.kernels.bins import BLOCK
+from zoo.trees.kernels.conditions import Conditions, count_of, scratch_for, test
 from zoo.trees.kernels.jit import inline, kernel, routine
 from zoo.trees.kernels.program import ALL_ROWS, CHUNK, MOST_LEAVES, Program, build
 from zoo.trees.kernels.rows import Rows, flat
 from zoo.trees.kernels.simd import (
     BYTES,
-    HAS_BYTE_TABLES,
+    HAS_TABLES,
     WORDS,
     aligned,
+    like,
     load,
     look_up,
     repeat,
     select,
     store,
     trailing_zeros,
-    where_above,
+    where,
 )
 
 # Trees whose leaves are found before their codes are added.
@@ -50,7 +52,7 @@ class Sliced:
     def __init__(self, forest: Forest, codes: np.ndarray) -> None:
         self.conditions, self.program = build(forest, codes)
         fits_a_byte = self.program.trees["n_bits"] <= 8
-        self.n_bytewise = int(fits_a_byte.sum()) * (HAS_BYTE_TABLES and forest.combine == "sum")
+        self.n_bytewise = int(fits_a_byte.sum()) * (HAS_TABLES and forest.combine == "sum")
 
     @staticmethod
     def suits(forest: Forest) -> bool:
@@ -171,7 +173,7 @@ def _add_bytes(program: Program, first: int, stop: int, scratch: _Scratch) -> No
     """Add the codes of 64 rows at a time, with each of their four bytes on its own."""
     sums, tables = scratch.byte_sums, program.code_bytes
     for at in range(0, BLOCK, BYTES):
-        a = b = c = d = (repeat(0), repeat(0))
+        a = b = c = d = (repeat(uint16(0)), repeat(uint16(0)))
         for index in range(stop - first):
             tree = program.trees[uint64(first + index)]
             leaf, table = load(scratch.leaves, index * BLOCK + at), 4 * tree.codes
@@ -194,14 +196,14 @@ def _byte(leaf: Any, tables: np.ndarray, at: int, n_bits: int) -> Any:
     if n_bits == 7:
         return lower
     upper = look_up(leaf, load(tables, at + 2 * run), load(tables, at + 3 * run))
-    return where_above(8, leaf, repeat(uint8(127)), upper, lower)
+    return where(leaf > 127, upper, lower)
 
 
 @inline
 def _widen(sums: tuple, found: Any) -> tuple:
     """Add the even and the odd bytes to their own 16-bit sums."""
-    low = repeat(uint16(0xFF))
-    return sums[0] + (found & low), sums[1] + (found >> 8 & low)
+    pairs = like(sums[0], found)
+    return sums[0] + (pairs & 0xFF), sums[1] + (pairs >> 8)
 
 
 @routine
