@@ -16,7 +16,7 @@ from zoo.runtime.errors import InputError, warn
 from zoo.runtime.files import PathLike, existing_file
 
 # Effort counts fits: the outer folds, and the inner folds within each of them.
-EFFORT_FOLDS = {"quick": (5, 3), "standard": (10, 3), "thorough": (10, 9)}
+EFFORT_FOLDS = {"quick": (5, 4), "standard": (10, 5), "thorough": (10, 9)}
 # Keys of a task.json that describe its data set without setting anything here.
 _TASK_NOTES = ("rows", "zones", "zone_column")
 

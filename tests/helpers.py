@@ -1,0 +1,57 @@
+"""Small rasters and tables with known values."""
+
+import numpy as np
+import pandas as pd
+import rasterio
+from affine import Affine
+
+UTM = "EPSG:32633"
+WEST, NORTH, CELL = 500_000, 5_300_000, 30
+NORTH_UP = Affine(CELL, 0, WEST, 0, -CELL, NORTH)
+
+
+def write_tif(path, bands, crs=UTM, transform=NORTH_UP, scales=None, offsets=None, **profile):
+    """Write a dict of named arrays, or one unnamed array."""
+    named = isinstance(bands, dict)
+    values = np.array(list(bands.values()) if named else [bands])
+    count, height, width = values.shape
+    profile = {"driver": "GTiff", "dtype": values.dtype, **profile}
+    with rasterio.open(
+        path, "w", count=count, height=height, width=width, crs=crs, transform=transform, **profile
+    ) as dataset:
+        dataset.write(values)
+        if named:
+            dataset.descriptions = list(bands)
+        if scales:
+            dataset.scales, dataset.offsets = scales, offsets
+    return path
+
+
+def read_tif(path):
+    with rasterio.open(path) as dataset:
+        return dataset.read()
+
+
+def centres(rows, columns):
+    """A table of the centres of cells of the NORTH_UP grid."""
+    x, y = WEST + CELL * (np.array(columns) + 0.5), NORTH - CELL * (np.array(rows) + 0.5)
+    return pd.DataFrame({"x": x, "y": y})
+
+
+def ramp(height=20, width=30):
+    """Each cell holds its own number, so that a value shows where it came from."""
+    return np.arange(height * width, dtype="float32").reshape(height, width)
+
+
+def linear_table(rows=120, seed=0, noise=1.0):
+    random = np.random.default_rng(seed)
+    X = pd.DataFrame(random.uniform(0, 10, (rows, 2)), columns=["a", "b"])
+    return X, (20 + 3 * X["a"] - X["b"] + random.normal(0, noise, rows)).to_numpy()
+
+
+def clustered_places(clusters=12, size=15, seed=0):
+    """`_x`, `_y` of tight clusters in a 100 km square, and each plot's cluster."""
+    random = np.random.default_rng(seed)
+    cluster = np.repeat(np.arange(clusters), size)
+    points = random.uniform(0, 1e5, (clusters, 2))[cluster] + random.normal(0, 300, (len(cluster), 2))
+    return pd.DataFrame(points, columns=["_x", "_y"]), cluster

@@ -1,0 +1,55 @@
+import os
+import threading
+import time
+
+import pytest
+
+from zoo.runtime import tasks
+from zoo.runtime.threads import thread_count
+
+
+def test_processes_join_in_and_results_keep_their_order(tmp_path):
+    caller = os.getpid()
+
+    def work(item):
+        if os.getpid() != caller:
+            (tmp_path / "joined").touch()
+        for _ in range(600):
+            if (tmp_path / "joined").exists():
+                break
+            time.sleep(0.1)
+        return item, os.getpid()
+
+    items, workers = zip(*tasks.map_on_processes(work, range(6), "", jobs=2), strict=True)
+    assert items == tuple(range(6))
+    assert len(set(workers)) == 2
+
+
+def test_work_that_cannot_be_pickled_stays_with_the_caller(monkeypatch):
+    monkeypatch.setattr(tasks, "SECONDS_BEFORE_PROCESSES", 0)
+    lock = threading.Lock()
+
+    def work(item):
+        with lock:
+            time.sleep(0.05)
+        return -item
+
+    assert tasks.map_on_processes(work, range(4), "", jobs=2) == [0, -1, -2, -3]
+
+
+def test_an_error_reaches_the_caller():
+    with pytest.raises(ZeroDivisionError):
+        tasks.map_on_processes(lambda item: 1 / item, [1, 0, 2], "", jobs=2)
+
+
+def test_parallel_tasks_share_the_threads():
+    assert tasks.map_on_processes(lambda _: thread_count(), range(2), "", jobs=4) == [2, 2]
+    assert list(tasks.map_on_threads(lambda _: thread_count(), range(3), jobs=4)) == [1, 1, 1]
+
+
+def test_threads_run_only_a_little_ahead_of_the_reader():
+    started = []
+    results = tasks.map_on_threads(started.append, range(1000), jobs=2)
+    next(results)
+    results.close()
+    assert len(started) <= 5
