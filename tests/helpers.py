@@ -53,5 +53,7 @@ def clustered_places(clusters=12, size=15, seed=0):
     """`_x`, `_y` of tight clusters in a 100 km square, and each plot's cluster."""
     random = np.random.default_rng(seed)
     cluster = np.repeat(np.arange(clusters), size)
-    points = random.uniform(0, 1e5, (clusters, 2))[cluster] + random.normal(0, 300, (len(cluster), 2))
+    points = random.uniform(0, 1e5, (clusters, 2))[cluster] + random.normal(
+        0, 300, (len(cluster), 2)
+    )
     return pd.DataFrame(points, columns=["_x", "_y"]), cluster

@@ -34,7 +34,7 @@ def test_help_and_listing_import_nothing_heavy(words):
     command = [sys.executable, "-X", "importtime", "-m", "zoo", *words]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
-    assert "typer" in imported and not imported & {"numpy", "pandas", "sklearn", "pydantic"}
+    assert "typer" in imported and not imported & {"numpy", "pandas", "sklearn", "rasterio"}
 
 
 def test_models_lists_the_example_plugin(cli):

@@ -26,7 +26,9 @@ def test_plots_beyond_any_edge_get_no_value(raster):
 
 
 def test_plots_in_degrees_are_reprojected(raster):
-    lon, lat = Transformer.from_crs(UTM, 4326, always_xy=True).transform(*centres([3], [4]).T.values)
+    lon, lat = Transformer.from_crs(UTM, 4326, always_xy=True).transform(
+        *centres([3], [4]).T.values
+    )
     assert zoo.extract(pd.DataFrame({"Lon": lon, "Lat": lat}), [raster])["cell"].item() == 94
 
 

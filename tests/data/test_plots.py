@@ -40,7 +40,7 @@ def test_plot_values_can_come_from_the_table(table, gappy):
 
 
 def test_plots_of_one_cluster_or_pixel_share_a_cluster(gappy):
-    table = centres([1, 1.2, 5, 6, 7, 8], [1] * 6).assign(agb=range(6), c=list("abbcc") + [None])
+    table = centres([1, 1.2, 5, 6, 7, 8], [1] * 6).assign(agb=range(6), c=[*"abbcc", None])
     plots = zoo.load_plots(table, target="agb", rasters=gappy, crs=UTM, cluster="c")
     assert list(plots.X["_cluster"]) == [0, 0, 0, 1, 1, 2]
 
@@ -64,7 +64,9 @@ def test_fills_never_reach_training_and_zero_biomass_stays():
     np.testing.assert_array_equal(plots.X["a"], [1, np.nan, np.nan, 4, 5])
 
 
-@pytest.mark.parametrize(("crs", "west"), [("EPSG:4326", 10), ("EPSG:3857", 10), ("EPSG:4326", 179.7)])
+@pytest.mark.parametrize(
+    ("crs", "west"), [("EPSG:4326", 10), ("EPSG:3857", 10), ("EPSG:4326", 179.7)]
+)
 def test_places_become_ground_metres(crs, west):
     from pyproj import Transformer
 

@@ -79,7 +79,9 @@ def test_grids_that_share_their_cells_are_not_resampled(tmp_path):
 def test_half_a_pixel_apart_is_aligned_and_said(tmp_path):
     first = write_tif(tmp_path / "a.tif", ramp())
     shifted = Affine(CELL, 0, WEST - CELL / 2, 0, -CELL, NORTH)
-    second = write_tif(tmp_path / "b.tif", {"b": ramp(), "class": ramp() % 2 * 10}, transform=shifted)
+    second = write_tif(
+        tmp_path / "b.tif", {"b": ramp(), "class": ramp() % 2 * 10}, transform=shifted
+    )
     with pytest.warns(ZooWarning, match="another grid"):
         _, measured, classes = read([first, second], categorical=["class"])
     np.testing.assert_allclose(measured[:, :-1], ramp()[:, :-1] + 0.5)
@@ -151,6 +153,8 @@ def test_bad_rasters_are_refused_with_the_remedy(tmp_path):
         read([good, write_tif(tmp_path / "c.tif", ramp(), UTM, Affine(30, 0, 0, 0, -30, 0))])
     with pytest.raises(InputError, match="cannot be opened"):
         read(tmp_path / "absent.tif")
-    (tmp_path / "cut.tif").write_bytes(write_tif(tmp_path / "d.tif", ramp(300, 300)).read_bytes()[:90_000])
+    (tmp_path / "cut.tif").write_bytes(
+        write_tif(tmp_path / "d.tif", ramp(300, 300)).read_bytes()[:90_000]
+    )
     with pytest.raises(InputError, match="cut short"):
         read(tmp_path / "cut.tif")

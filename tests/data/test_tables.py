@@ -33,7 +33,9 @@ def assert_clean(table):
 
 
 @given(
-    style=st.sampled_from([(",", "."), (",", ","), (";", ","), (";", "."), ("\t", ","), ("|", ".")]),
+    style=st.sampled_from(
+        [(",", "."), (",", ","), (";", ","), (";", "."), ("\t", ","), ("|", ".")]
+    ),
     encoding=st.sampled_from(["utf-8", "utf-8-sig", "cp1252", "utf-16"]),
     newline=st.sampled_from(["\n", "\r\n", "\r", "\n\n"]),
     title=st.sampled_from(["", "Inventory\n\n", "# Plots, 2024\n", "Plots{0}{0}{0}\n{0}{0}{0}\n"]),
@@ -42,7 +44,9 @@ def assert_clean(table):
 def test_a_csv_as_people_save_it_gives_the_clean_table(
     tmp_path_factory, style, encoding, newline, title, gap
 ):
-    text = CLEAN.to_csv(index=False, sep=style[0], decimal=style[1], na_rep=gap, lineterminator="\n")
+    text = CLEAN.to_csv(
+        index=False, sep=style[0], decimal=style[1], na_rep=gap, lineterminator="\n"
+    )
     text = (title.format(style[0]) + text).replace("\n", newline)
     assert_clean(read(tmp_path_factory.mktemp("csv"), text, encoding))
 

@@ -122,7 +122,9 @@ def test_a_model_of_place_gets_pixel_centres_in_its_own_crs(small):
     x, y = Transformer.from_crs(UTM, 32632, always_xy=True).transform(cells["x"], cells["y"])
     model = zoo.Calibrated(zoo.create("coordinates", n_neighbors=1), crs="EPSG:32632", cv="kfold")
     model.fit(rows_of(SMALL).assign(_x=x, _y=y), np.arange(600))
-    np.testing.assert_allclose(zoo.predict_raster(model, small)["prediction"].values.ravel(), range(600))
+    np.testing.assert_allclose(
+        zoo.predict_raster(model, small)["prediction"].values.ravel(), range(600)
+    )
     table = zoo.predict_table(model, rows_of(SMALL).join(cells), crs=UTM)
     np.testing.assert_allclose(table["prediction"], range(600))
 
@@ -152,7 +154,9 @@ def test_xarray_goes_in_and_comes_out_aligned(tmp_path):
 
 def test_a_south_up_stack_keeps_its_place(tmp_path):
     south_up = Affine(CELL, 0, WEST, 0, CELL, NORTH)
-    zoo.predict_raster(EXACT, write_tif(tmp_path / "in.tif", SMALL, UTM, south_up), tmp_path / "m.tif")
+    zoo.predict_raster(
+        EXACT, write_tif(tmp_path / "in.tif", SMALL, UTM, south_up), tmp_path / "m.tif"
+    )
     with rasterio.open(tmp_path / "m.tif") as dataset:
         (value,) = next(dataset.sample([(WEST + 1, NORTH + 1)]))
     assert value == pytest.approx(A[0, 0] + 100 * B[0, 0])

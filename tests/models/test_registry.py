@@ -8,7 +8,8 @@ SOURCES = {
     "raises": "raise RuntimeError('no licence')",
     "typo": "def (",
     "subtle": "from os import not_there",
-    "fine": 'from sklearn.linear_model import Ridge\nclass Model(Ridge):\n    """A ridge.\n\n    More."""',
+    "fine": "from sklearn.linear_model import Ridge\n"
+    'class Model(Ridge):\n    """A ridge.\n\n    More."""',
 }
 
 

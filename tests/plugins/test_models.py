@@ -40,9 +40,13 @@ def test_a_tree_model_predicts_what_its_library_does(name):
 
 def test_linear_models_agree_with_scikit_learn():
     X, y = linear_table()
-    np.testing.assert_allclose(zoo.create("ols").fit(X, y).coef_, LinearRegression().fit(X, y).coef_)
+    np.testing.assert_allclose(
+        zoo.create("ols").fit(X, y).coef_, LinearRegression().fit(X, y).coef_
+    )
     ridge = make_pipeline(StandardScaler(), Ridge(alpha=0.3 * len(y))).fit(X, y)
-    np.testing.assert_allclose(zoo.create("linear", alpha=0.3).fit(X, y).predict(X), ridge.predict(X))
+    np.testing.assert_allclose(
+        zoo.create("linear", alpha=0.3).fit(X, y).predict(X), ridge.predict(X)
+    )
 
 
 def test_linear_shrinks_noise_to_the_mean():

@@ -13,7 +13,9 @@ import zoo
         ("plots-clustered.csv", {"cluster": "cluster"}, 0.2, (0.84, 1)),
     ],
 )
-def test_the_amazons_score_tells_the_truth(real_data, tmp_path, plots, options, tolerance, coverage):
+def test_the_amazons_score_tells_the_truth(
+    real_data, tmp_path, plots, options, tolerance, coverage
+):
     amazon = real_data / "amazon-agb-1km"
     study = zoo.run(
         amazon / plots,
@@ -50,7 +52,9 @@ def test_real_tasks_run(real_data, tmp_path, name, least_r2):
     ("name", "crs"), [("amazon-agb-1km", "ESRI:54008"), ("hainich-gedi-s2", "EPSG:3857")]
 )
 def test_extraction_reproduces_the_published_values(real_data, name, crs):
-    table = zoo.extract(real_data / name / "plots.csv", real_data / name / "predictors.tif", crs=crs)
+    table = zoo.extract(
+        real_data / name / "plots.csv", real_data / name / "predictors.tif", crs=crs
+    )
     published = table.filter(like="_table")
     assert published.shape[1] == 15
     np.testing.assert_allclose(table[published.columns.str.removesuffix("_table")], published, 1e-6)

@@ -27,9 +27,9 @@ def test_it_picks_the_family_that_fits_the_data():
 def test_kept_predictions_do_not_profit_from_a_lucky_winner():
     random = np.random.default_rng(0)
     kept, winners = [], []
-    for _ in range(5):
-        X, y = random.normal(size=(30, 30)), random.normal(size=30)
-        best = zoo.BestOf([OneColumn(column) for column in range(30)], cv=3).fit(X, y)
+    for _ in range(20):
+        X, y = random.normal(size=(24, 15)), random.normal(size=24)
+        best = zoo.BestOf([OneColumn(column) for column in range(15)], cv=3).fit(X, y)
         kept.append(np.mean((best.out_of_fold_ - y) ** 2))
         winners.append(np.mean((best.predict(X) - y) ** 2))
     # Every candidate's true mean squared error is 2.

@@ -72,7 +72,8 @@ def test_a_models_own_intervals_keep_their_shape_and_reach_the_level():
 def test_only_a_target_that_is_never_negative_is_clipped():
     X, y = linear_table()
     far = pd.DataFrame({"a": [-50.0], "b": [0.0]})
-    assert zoo.Calibrated("ols").fit(X, y).predict_interval(far).values.tolist() == [[0, 0, 0]]
+    prediction, lower, upper = zoo.Calibrated("ols").fit(X, y).predict_interval(far).iloc[0]
+    assert prediction == lower == 0 < upper
     assert zoo.Calibrated("ols").fit(X, y - 30).predict(far).item() < -100
 
 

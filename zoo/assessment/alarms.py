@@ -35,9 +35,9 @@ def skill_alarms(chosen: pd.DataFrame, mean: pd.DataFrame, X: pd.DataFrame) -> l
     errors, baseline = ((t["prediction"] - t["observed"]).to_numpy() ** 2 for t in (chosen, mean))
     units = Sample.of(X).units[chosen["row"]]
     gains = pd.Series(baseline - errors).groupby(units).sum()
-    if len(gains) > 1 and errors.mean() < np.var(chosen["observed"]):
-        if gains.mean() > student_t.ppf(0.95, len(gains) - 1) * gains.sem():
-            return []
+    explains = len(gains) > 1 and errors.mean() < np.var(chosen["observed"])
+    if explains and gains.mean() > student_t.ppf(0.95, len(gains) - 1) * gains.sem():
+        return []
     return ["The model cannot be told from `mean`: it shows no skill on held-out plots."]
 
 

@@ -56,7 +56,7 @@ def run(
     **options: Any,
 ) -> None:
     """Validate models, choose one, calibrate its intervals and map it."""
-    print_study(zoo.run(plots, **options, **({"out": out} if out else {})))
+    print_study(zoo.run(plots, **(options | {"out": out} if out else options)))
 
 
 @app.command()

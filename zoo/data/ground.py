@@ -82,5 +82,6 @@ def circles(x: np.ndarray, y: np.ndarray, radius: np.ndarray, crs: CRS) -> np.nd
     lon, lat = reproject_points(x, y, crs, LON_LAT)
     bearings = np.degrees(angle * np.arange(corners))
     rays = np.broadcast_arrays(lon[:, None], lat[:, None], bearings, equal_area_radius[:, None])
-    lon, lat, _ = _ELLIPSOID.fwd(*(ray.copy() for ray in rays))
+    lon, lat, bearings, lengths = (ray.copy() for ray in rays)
+    lon, lat, _ = _ELLIPSOID.fwd(lon, lat, bearings, lengths)
     return np.stack(reproject_points(lon, lat, LON_LAT, crs), axis=-1)

@@ -38,7 +38,8 @@ class Locations:
         polygons = self.polygons
         if polygons is not None:
             polygons = shapely.transform(
-                polygons, lambda xy: np.column_stack(reproject_points(*xy.T, source, crs))
+                polygons,
+                lambda xy: np.column_stack(reproject_points(xy[:, 0], xy[:, 1], source, crs)),
             )
         return Locations(
             *reproject_points(self.x, self.y, source, crs), crs, polygons, self.columns

@@ -113,7 +113,8 @@ def match_names(
         )
         if not matches:
             raise InputError(
-                f"{option} names {pattern!r}, which is not in {owner}. {choices(pattern, available)}"
+                f"{option} names {pattern!r}, which is not in {owner}. "
+                + choices(pattern, available)
             )
         found += matches
     return list(dict.fromkeys(found))

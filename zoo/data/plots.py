@@ -98,16 +98,23 @@ def read_plots(source: PathLike | pd.DataFrame, options: PlotOptions) -> Plots:
     X, y, dropped = X[kept], y[kept], why[~kept].rename_axis("row")
     _check_enough(X, y, dropped, table)
 
-    crs = None
+    crs, mapped_in_metres = None, None
     if located is not None:
-        x, y_, crs, mapped = _in_metres(located, kept, mapped, table)
+        x, y_, crs, mapped_in_metres = _in_metres(located, kept, mapped, table)
         X = X.assign(**dict(zip(PLACE, (x, y_), strict=True)))
-    resolved = {"features": features, "exclude": (), "categorical": categorical, "missing": missing}
+    resolved: dict[str, object] = {
+        "features": features,
+        "exclude": (),
+        "categorical": categorical,
+        "missing": missing,
+    }
     if located is not None and located.columns is not None:
         crs_text = options.crs or (located.crs and located.crs.to_string())
         resolved |= {"x": located.columns[0], "y": located.columns[1], "crs": crs_text}
     own_folds = None if own_folds is None else own_folds[kept]
-    return Plots(X, y, crs, mapped, own_folds, dropped, options.model_copy(update=resolved))
+    return Plots(
+        X, y, crs, mapped_in_metres, own_folds, dropped, options.model_copy(update=resolved)
+    )
 
 
 def read_measured(table: Table, column: str, nodata: Nodata, name: str | None = None) -> np.ndarray:

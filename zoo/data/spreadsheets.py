@@ -6,8 +6,8 @@ import re
 from collections import Counter
 from pathlib import Path
 
-import charset_normalizer
 import pandas as pd
+from bs4 import UnicodeDammit
 
 from zoo.runtime.errors import InputError
 
@@ -29,8 +29,7 @@ _IDENTIFIER = r"0\d+|\d{16,}"  # leading zeros, or more digits than a float hold
 
 
 def read_delimited(path: Path) -> pd.DataFrame:
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    text = str(charset_normalizer.from_path(path, cp_isolation=encodings, threshold=1).best() or "")
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
     lines = [line for line in text[:1_000_000].splitlines() if line.strip()][:_LINES_TO_INSPECT]
     separator, width = _separator(lines)
     rows = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)

@@ -113,7 +113,7 @@ class Table:
                 return self.numbers(name)
             column = self._dates(text.str.replace(r"^(\d{8})\.0$", r"\1", regex=True), name)
         dates = column.dt
-        fraction = (dates.dayofyear - 1 + dates.hour / 24) / (365 + dates.is_leap_year)
+        fraction = (dates.day_of_year - 1 + dates.hour / 24) / (365 + dates.is_leap_year)
         return (dates.year + fraction).to_numpy(float, na_value=np.nan)
 
     def _dates(self, text: pd.Series, name: str) -> pd.Series:

@@ -27,7 +27,7 @@ class Alignment:
         self.source, self.target = source, target
         self.offset = target.offset_in(source)
         if self.offset is None:
-            middle = np.array([[0, 1, 0], [0, 0, 1]]) + [[target.height / 2], [target.width / 2]]
+            middle = np.add([[0, 1, 0], [0, 0, 1]], [[target.height / 2], [target.width / 2]])
             rows, columns = self._in_source(*middle)
             cells = np.hypot(rows[1:] - rows[0], columns[1:] - columns[0]).mean()
             self._source_cells_across = float(cells) if np.isfinite(cells) else 1.0
@@ -65,15 +65,13 @@ class Alignment:
         self, values: np.ndarray, around: Window, tile: Window, categorical: list[bool]
     ) -> np.ndarray:
         source, target = self.source.part(around), self.target.part(tile)
-        warped = np.full((len(values), tile.height, tile.width), np.nan, values.dtype)
-        for resampling, chosen in [
-            (Resampling.nearest, np.array(categorical)),
-            (self.resampling, ~np.array(categorical)),
-        ]:
-            if chosen.any():
-                warped[chosen], _ = reproject(
-                    values[chosen],
-                    warped[chosen],
+
+        def resampled(bands: np.ndarray, resampling: Resampling) -> np.ndarray:
+            warped = np.full((bands.sum(), tile.height, tile.width), np.nan, values.dtype)
+            if bands.any():
+                reproject(
+                    values[bands],
+                    warped,
                     src_transform=source.transform,
                     src_crs=CRS.from_user_input(source.crs),
                     dst_transform=target.transform,
@@ -85,6 +83,17 @@ class Alignment:
                     XSCALE=1,
                     YSCALE=1,
                 )
+            return warped
+
+        classes = np.array(categorical)
+        warped = np.empty((len(values), tile.height, tile.width), values.dtype)
+        warped[classes] = resampled(classes, Resampling.nearest)
+        warped[~classes] = resampled(~classes, self.resampling)
+        if self.resampling is Resampling.bilinear:
+            # GDAL would fill a gap from its neighbours, but only if another band has data there.
+            gappy = ~classes & np.isnan(values).any(axis=(1, 2))
+            gaps = np.isnan(resampled(gappy, Resampling.nearest))
+            warped[gappy] = np.where(gaps, np.nan, warped[gappy])
         return warped
 
     def _source_window(self, window: Window) -> Window | None:

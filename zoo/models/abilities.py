@@ -1,6 +1,6 @@
 """What a model may offer beyond `fit` and `predict`. Harnesses ask for these, never for names."""
 
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, TypeGuard, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -13,10 +13,14 @@ class ReadsReserved(Protocol):
     reserved_columns: tuple[str, ...]
 
 
-@runtime_checkable
 class GivesIntervals(Protocol):
     def predict_interval(self, X: Any, level: float) -> pd.DataFrame:
         """The columns `prediction`, `lower` and `upper`. `Calibrated` corrects their width."""
+
+
+def gives_intervals(model: object) -> TypeGuard[GivesIntervals]:
+    # `isinstance` would ask the class, but a wrapper has the method only if what it wraps does.
+    return hasattr(model, "predict_interval")
 
 
 @runtime_checkable

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,15 +13,15 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 
-from zoo.models.abilities import GivesIntervals, GivesTrees, ReadsReserved
+from zoo.models.abilities import GivesTrees, ReadsReserved, gives_intervals
 from zoo.models.base import FrameRegressor
 from zoo.models.encoding import Encoder
 from zoo.models.registry import create, name_of
 from zoo.runtime.errors import InputError
 from zoo.trees import CompiledTrees, compile_trees
 
-Model = str | BaseEstimator
-Models = Iterable[Model] | Mapping[str, Model]
+Model: TypeAlias = str | BaseEstimator
+Models: TypeAlias = Iterable[Model] | Mapping[str, Model]
 
 
 def adapt(model: Model, random_state: int | None = 0) -> FrameRegressor:
@@ -74,7 +74,7 @@ class Adapted(FrameRegressor):
         return tuple(self.estimator.reserved_columns) if declares else ()
 
     def _fit(self, frame: pd.DataFrame, y: np.ndarray) -> None:
-        vars(self).pop("_predictor", None)
+        self.__dict__.pop("_predictor", None)
         self.encoder_ = Encoder.learn(self.schema_, frame)
         self.reserved_ = [name for name in self.reserved_columns if name in frame]
         self.estimator_ = clone(self.estimator).fit(self._inputs(frame), y)
@@ -82,7 +82,7 @@ class Adapted(FrameRegressor):
     def _predict(self, frame: pd.DataFrame) -> np.ndarray:
         return np.ravel(self._predictor.predict(self._inputs(frame)))
 
-    @available_if(lambda self: isinstance(self.estimator, GivesIntervals))
+    @available_if(lambda self: gives_intervals(self.estimator))
     def predict_interval(self, X: Any, level: float) -> pd.DataFrame:
         return self.estimator_.predict_interval(self._inputs(self._bind(X)), level)
 

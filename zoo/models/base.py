@@ -87,7 +87,7 @@ class FrameRegressor(RegressorMixin, BaseEstimator):
         }
 
     def set_state(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        self.__dict__.update(state)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "schema_")

@@ -42,7 +42,7 @@ def list_models(check: bool = False) -> list[ModelInfo]:
 
 
 def _inspect(entry: EntryPoint) -> tuple[str, str]:
-    summary = (entry.dist.metadata.get("Summary") if entry.dist else None) or ""
+    summary = str(entry.dist.metadata.json.get("summary", "")) if entry.dist else ""
     try:
         statements = [each for path in _source_files(entry.module) for each in _parse(path)]
     except (ImportError, SyntaxError) as error:

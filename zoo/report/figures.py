@@ -76,9 +76,9 @@ def plot_observed_predicted(
             axes.scatter(
                 "prediction",
                 "observed",
-                size,
-                colour,
-                marker,
+                s=size,
+                color=colour,
+                marker=marker,
                 alpha=0.6,
                 lw=0,
                 label=label,
@@ -104,7 +104,7 @@ def plot_observed_predicted(
 
 def _cell_sides(grid: Grid) -> np.ndarray:
     """The ground height and width, in metres, of the middle cell."""
-    steps = np.array([[0, 1, 0], [0, 0, 1]]) + [[grid.height // 2], [grid.width // 2]]
+    steps = np.add([[0, 1, 0], [0, 0, 1]], [[grid.height // 2], [grid.width // 2]])
     points = ground_points(*grid.coordinates(*steps), grid.crs)
     return np.nan_to_num(np.linalg.norm(points[1:] - points[0], axis=1), nan=1, posinf=1)
 

@@ -1,4 +1,4 @@
-"""Models as JSON and plain arrays. Decoding builds only the classes that are listed or registered."""
+"""Models as JSON and plain arrays. Decoding builds only listed or registered classes."""
 
 import io
 from collections.abc import Iterable

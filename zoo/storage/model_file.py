@@ -15,12 +15,12 @@ from sklearn.exceptions import InconsistentVersionWarning, NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from zoo.data.schema import Schema
-from zoo.models.abilities import GivesIntervals
 from zoo.runtime.errors import InputError, ZooError, warn
 from zoo.runtime.files import PathLike, existing_file, whole_file
 from zoo.storage.codec import Reader, Writer
 from zoo.storage.foreign import full_name
 from zoo.trees import compile_trees
+from zoo.uncertainty.calibrated import Calibrated
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -136,6 +136,6 @@ def _check_predictions(model: Any) -> dict[str, Any] | None:
 
 def _outputs(model: Any, rows: dict[str, list], named: bool) -> np.ndarray:
     X = pd.DataFrame(rows) if named else pd.DataFrame(rows).to_numpy()
-    if isinstance(model, GivesIntervals) and hasattr(model, "level"):
-        return np.asarray(model.predict_interval(X, model.level), float)
+    if isinstance(model, Calibrated):
+        return np.asarray(model.predict_interval(X), float)
     return np.asarray(model.predict(X), float)

@@ -79,7 +79,7 @@ class Plan:
             level=settings.level,
             cv=InnerFolds(inner_folds, random_state=settings.seed),
             missing=settings.missing or "predict",
-            crs=self.plots.crs and self.plots.crs.to_wkt(),
+            crs=self.plots.crs.to_wkt() if self.plots.crs else None,
             metadata={key: value for key in facts if (value := getattr(settings, key))},
             random_state=settings.seed,
         )
@@ -92,7 +92,8 @@ class Plan:
         if fewest < plots_needed(level):
             raise InputError(
                 f"A {100 * level:g}% interval needs {plots_needed(level)} plots to calibrate on, "
-                f"but a fold leaves only {fewest} of the {scored.sum()}. Lower --level, or add plots."
+                f"but a fold leaves only {fewest} of the {scored.sum()}. Lower --level, or "
+                "add plots."
             )
 
     def check_models(self, will_map: bool) -> None:

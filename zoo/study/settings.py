@@ -123,7 +123,7 @@ def _anchored(stated: dict[str, Any], folder: Path) -> dict[str, Any]:
             return entry
         return f"{name}=" * bool(name) + os.path.abspath(folder / Path(path).expanduser())  # noqa: PTH100
 
-    anchored = {key: anchor(stated[key]) for key in ("plots", "out", "mask") if key in stated}
+    anchored = {key: anchor(stated[key]) for key in stated.keys() & {"plots", "out", "mask"}}
     if rasters := stated.get("rasters"):
         several = isinstance(rasters, list | tuple)
         anchored["rasters"] = [anchor(each) for each in (rasters if several else [rasters])]

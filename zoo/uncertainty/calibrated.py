@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from zoo.data.schema import FOLD, SCORED
-from zoo.models.abilities import GivesIntervals, KeepsOutOfFold
+from zoo.models.abilities import KeepsOutOfFold, gives_intervals
 from zoo.models.adapter import Model, adapt
 from zoo.models.base import FrameRegressor
 from zoo.models.encoding import Encoder
@@ -110,7 +110,7 @@ class Calibrated(FrameRegressor):
             self.scale_ = None
             self.least_spread_ = 0.05 * float(np.abs(residuals).mean()) or np.finfo(float).eps
             below, above = self._own_spreads(held_out)
-            scales = np.where(residuals < 0, below, above)
+            scales: np.ndarray = np.where(residuals < 0, below, above)
         else:
             matrix = self._scale_inputs(frame.iloc[held_out["row"]], prediction)
             self.scale_, scales = learn_scale(
@@ -132,7 +132,7 @@ class Calibrated(FrameRegressor):
 
     def _interval(self, frame: pd.DataFrame, level: float) -> np.ndarray:
         if self.scale_ is None:
-            assert isinstance(self.estimator_, GivesIntervals)
+            assert gives_intervals(self.estimator_)
             own = self.estimator_.predict_interval(frame, self.level)
             own = pd.DataFrame(own).clip(lower=self.lower_limit_)
             prediction, (below, above) = own["prediction"].to_numpy(), self._own_spreads(own)

@@ -59,9 +59,8 @@ class KNNDM(Splitter):
             return at_random
         random = np.random.default_rng(self.random_state)
         points = sample.points(self.crs)
-        mapped = _hull_points(sample.points(None)) if self.mapped is None else self.mapped
         tree = KDTree(points)
-        wanted, _ = tree.query(ground_points(*np.asarray(mapped).T, self.crs))
+        wanted, _ = tree.query(self._mapped_points(sample))
         probes = np.sort(random.permutation(np.flatnonzero(sample.scored))[:MOST_PROBES])
         if sample.count(sample.units) == n_folds:
             limit = "clusters or places"
@@ -83,6 +82,14 @@ class KNNDM(Splitter):
         kind = "kNNDM: random folds" if best_labels is random_labels else "kNNDM: spatial folds"
         made = sample.count(best_labels)
         return Assignment(best_labels, describe(kind, made, self.n_splits, "clusters of plots"))
+
+    def _mapped_points(self, sample: Sample) -> np.ndarray:
+        if self.mapped is not None:
+            x, y = np.asarray(self.mapped).T
+            return ground_points(x, y, self.crs)
+        flat, crs = sample.flat_points(self.crs)
+        x, y = _hull_points(flat).T
+        return ground_points(x, y, crs)
 
     def _candidates(
         self, points: np.ndarray, patches: np.ndarray, scored: np.ndarray, n_folds: int

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from zoo.models.abilities import GivesIntervals
+from zoo.models.abilities import gives_intervals
 from zoo.models.base import FrameRegressor
 from zoo.runtime.errors import InputError, ZooError
 from zoo.runtime.tasks import map_on_processes
@@ -87,7 +87,7 @@ def _fit_and_predict(
     model, train, test = task
     try:
         fitted = clone(model).fit(frame.iloc[train], y[train])
-        if level is not None and isinstance(fitted, GivesIntervals):
+        if level is not None and gives_intervals(fitted):
             interval = fitted.predict_interval(frame.iloc[test], level)
             columns = {
                 name: np.asarray(interval[name]) for name in ("prediction", "lower", "upper")

@@ -65,6 +65,15 @@ class Sample:
         x, y = (self.column(name, "--x and --y").to_numpy(float) for name in PLACE)
         return ground_points(x, y, crs)
 
+    def flat_points(self, crs: Any) -> tuple[np.ndarray, Any]:
+        """The points on a plane whose units are ground metres, and that plane's CRS."""
+        points = self.points(None)
+        if crs is None:
+            return points, None
+        crs, (x, y) = parse_crs(crs), points.T
+        plane = metric_crs(x, y, crs)
+        return np.column_stack(reproject_points(x, y, crs, plane)), plane
+
     def count(self, labels: np.ndarray) -> int:
         """How many different labels the scored rows have."""
         return len(np.unique(labels[self.scored]))
@@ -89,7 +98,7 @@ class Sample:
         sizes = np.bincount(sets, self.scored)
         order = np.random.default_rng(seed).permutation(len(sizes))
         order = order[np.argsort(-sizes[order], kind="stable")]
-        n_folds = max(1, min(n_folds, np.count_nonzero(sizes)))
+        n_folds = max(1, min(n_folds, int(np.count_nonzero(sizes))))
         fold_of_set = np.empty(len(sizes), int)
         fold_of_set[order] = np.arange(len(sizes)) % n_folds
         if sizes.max() > 1:
@@ -218,10 +227,7 @@ class SpatialBlocks(Splitter):
     random_state: int | None = 0
 
     def assign(self, sample: Sample) -> Assignment:
-        points = sample.points(None)
-        if self.crs is not None:
-            crs, (x, y) = parse_crs(self.crs), points.T
-            points = np.column_stack(reproject_points(x, y, crs, metric_crs(x, y, crs)))
+        points, _ = sample.flat_points(self.crs)
         extent = np.ptp(points, axis=0)
         blocks = 5 * self.n_splits
         size = self.size or max(np.sqrt(extent.prod() / blocks), extent.max() / blocks) or 1.0
