@@ -1,6 +1,5 @@
 """Compiled trees beside each library's own predictor, onnxruntime and tl2cgen.
 
-    pip install onnxruntime onnxmltools skl2onnx treelite tl2cgen    # tl2cgen also needs gcc
     python benchmarks/trees.py [--models 'xgboost*' ...] [--rows 1000 ...] [--threads 2]
 
 Every predictor gets the same float32 rows in C order, which the peers want, and the same number
@@ -166,14 +165,17 @@ def with_tl2cgen(model: Any, features: int, threads: int, most_nodes: int) -> Pr
     folder.mkdir(parents=True, exist_ok=True)
     sample = predictors(20_000, features, seed=3)
 
+    def rows(X: np.ndarray) -> Any:
+        return tl2cgen.DMatrix(X.astype(trees.input_type, copy=False), dtype=trees.input_type)
+
     def build(quantize: int) -> Predict:
         path, notes = folder / f"quantize{quantize}.so", folder / "branches.json"
         if not path.exists():
-            tl2cgen.annotate_branch(trees, tl2cgen.DMatrix(sample, dtype=trees.input_type), notes)
+            tl2cgen.annotate_branch(trees, rows(sample), notes)
             settings = {"quantize": quantize, "annotate_in": str(notes), "parallel_comp": 8}
             tl2cgen.export_lib(trees, "gcc", path, settings, options=["-march=native"])
         predictor = tl2cgen.Predictor(path, nthread=threads)
-        return lambda X: predictor.predict(tl2cgen.DMatrix(X, dtype=trees.input_type)).ravel()
+        return lambda X: predictor.predict(rows(X)).ravel()
 
     return min(build(0), build(1), key=lambda predict: best_time(lambda: predict(sample), 0.1)[0])
 

@@ -1,5 +1,6 @@
 """The `zoo` command. Heavy libraries load only inside the command that needs them."""
 
+import gc
 import logging
 import sys
 import warnings
@@ -12,6 +13,8 @@ BAD_INPUT = 2
 
 
 def main() -> None:
+    # Full collections would take a fifth of the time of importing the libraries.
+    gc.set_threshold(700, 10, 1000)
     logging.getLogger("zoo").addHandler(_Stderr())
     warnings.simplefilter("always", ZooWarning)
     warnings.showwarning = _WarningPrinter()
@@ -23,6 +26,8 @@ def main() -> None:
     except OSError as error:
         _say(f"Error: {error}. Check the path, its permissions and the free disk space.")
         sys.exit(1)
+    finally:
+        gc.freeze()  # nor is one needed on the way out
 
 
 class _Stderr(logging.Handler):

@@ -123,5 +123,5 @@ def mapped_points(stack: Stack, missing: str, count: int = 1000) -> tuple[np.nda
 
 def usable(values: np.ndarray, missing: str) -> np.ndarray:
     """Where values shaped (feature, ...) suffice: all under `drop`, and any under `predict`."""
-    gaps = np.isnan(values)
-    return ~(gaps.any(axis=0) if missing == "drop" else gaps.all(axis=0))
+    # One of these keeps any NaN, and the other only keeps NaN where there is nothing else.
+    return ~np.isnan((np.maximum if missing == "drop" else np.fmax).reduce(values))

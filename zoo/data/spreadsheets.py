@@ -7,7 +7,6 @@ from collections import Counter
 from pathlib import Path
 
 import pandas as pd
-from bs4 import UnicodeDammit
 
 from zoo.runtime.errors import InputError
 
@@ -29,6 +28,8 @@ _IDENTIFIER = r"0\d+|\d{16,}"  # leading zeros, or more digits than a float hold
 
 
 def read_delimited(path: Path) -> pd.DataFrame:
+    from bs4 import UnicodeDammit
+
     text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
     lines = [line for line in text[:1_000_000].splitlines() if line.strip()][:_LINES_TO_INSPECT]
     separator, width = _separator(lines)

@@ -21,7 +21,7 @@ from zoo.runtime.files import PathLike
 # GDAL's default cache is a share of the machine's memory, which a large map would fill.
 GDAL_CACHE_BYTES = 128 * 2**20
 BLOCK_SIDE = 512
-MOST_VALUES_IN_A_BLOCK = 2**23
+MOST_VALUES_IN_A_BLOCK = 2**25
 
 
 @dataclass

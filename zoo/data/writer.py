@@ -12,6 +12,15 @@ from zoo.runtime.files import PathLike, whole_file
 from zoo.runtime.threads import thread_count
 
 TILE = 512
+COG_OPTIONS = {
+    "blocksize": TILE,
+    "compress": "deflate",
+    "level": 1,
+    "predictor": "floating_point",
+    "overview_resampling": "average",
+    "bigtiff": "if_safer",
+    "sparse_ok": True,
+}
 
 
 def write_raster(
@@ -65,16 +74,7 @@ def write_raster(
             for window, values in blocks:
                 dataset.write(values, window=window)
             dataset.update_tags(**(tags or {}))
-        rasterio.shutil.copy(
-            tiled,
-            draft,
-            driver="COG",
-            blocksize=TILE,
-            compress="deflate",
-            level=1,
-            predictor="floating_point",
-            overview_resampling="nearest" if classes else "average",
-            bigtiff="if_safer",
-            sparse_ok=True,
-            num_threads=thread_count(),
-        )
+        options = COG_OPTIONS | ({"overview_resampling": "nearest"} if classes else {})
+        # By default GDAL compresses the overviews twice.
+        with rasterio.Env(COG_TMP_COMPRESSION="NONE"):
+            rasterio.shutil.copy(tiled, draft, driver="COG", num_threads=thread_count(), **options)

@@ -139,10 +139,13 @@ class _Mapper:
         cells, unseen = int(np.count_nonzero(wanted)), {}
         if cells:
             everywhere = cells == len(wanted)
-            frame = self._frame(values if everywhere else values.compress(wanted, axis=1))
+            for band in () if everywhere else values:
+                band[:cells] = band[wanted]  # in place: a second block would be slow to allocate
+            frame = self._frame(values[:, :cells])
             if self.predictor.needs_place:
                 frame[PLACE[0]], frame[PLACE[1]] = self._centres(window, wanted)
-            result[:, slice(None) if everywhere else wanted] = self.predictor.predict(frame)
+            for band, predicted in zip(result, self.predictor.predict(frame), strict=True):
+                band[wanted] = predicted
             unseen = self.predictor.count_unseen(frame)
         return result.reshape(-1, window.height, window.width), cells, unseen
 

@@ -110,7 +110,7 @@ class Calibrated(FrameRegressor):
             self.scale_ = None
             self.least_spread_ = 0.05 * float(np.abs(residuals).mean()) or np.finfo(float).eps
             below, above = self._own_spreads(held_out)
-            scales: np.ndarray = np.where(residuals < 0, below, above)
+            scales = np.asarray(np.where(residuals < 0, below, above))
         else:
             matrix = self._scale_inputs(frame.iloc[held_out["row"]], prediction)
             self.scale_, scales = learn_scale(
