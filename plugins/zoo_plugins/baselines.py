@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 from sklearn.utils import Tags
 
-from zoo.data.schema import PLACE
+from zoo.data.schema import PLACE, SCORED
 from zoo.models.base import FrameRegressor
 from zoo.runtime.errors import InputError
 from zoo.runtime.threads import thread_count
@@ -18,10 +18,14 @@ _ROWS_AT_A_TIME = 20_000
 
 
 class MeanRegressor(FrameRegressor):
-    """The mean of the training plots, everywhere."""
+    """The mean of the training plots, everywhere.
+
+    Under a mask it is that of the plots inside, or it would be too easy to beat.
+    """
 
     def _fit(self, frame: pd.DataFrame, y: np.ndarray) -> None:
-        self.mean_ = float(y.mean())
+        masked = SCORED in frame and frame[SCORED].any()
+        self.mean_ = float(y[frame[SCORED].to_numpy(bool)].mean() if masked else y.mean())
 
     def _predict(self, frame: pd.DataFrame) -> np.ndarray:
         return np.full(len(frame), self.mean_)

@@ -90,3 +90,8 @@ def test_catboost_leaves_no_files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     zoo.create("catboost").fit(*linear_table())
     assert not list(tmp_path.iterdir())
+
+
+def test_the_mean_is_that_of_the_plots_inside_the_mask():
+    X = pd.DataFrame({"a": [1, 2, 3, 4], "_scored": [True, True, False, False]})
+    assert zoo.create("mean").fit(X, [100, 200, 0, 0]).predict(X[["a"]])[0] == 150
