@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import zoo
 from zoo import InputError
 from zoo.data.locations import locate
 from zoo.data.tables import Table, write_table
@@ -142,3 +143,15 @@ def test_written_text_is_no_formula(tmp_path):
     write_table(pd.DataFrame({"=a": ["=1+1", "@x", "-5", "oak"], "b": -1}), tmp_path / "t.csv")
     lines = (tmp_path / "t.csv").read_text().splitlines()
     assert lines == ["'=a,b", "'=1+1,-1", "'@x,-1", "-5,-1", "oak,-1"]
+
+
+@pytest.mark.parametrize("below", ["Total,210", "Mean:,35\nSD,18.7", ",210", "Razem,210"])
+def test_summaries_below_the_table_are_no_plots(tmp_path, below):
+    plots = "plot,agb\n" + "".join(f"p{number},{10 * number}\n" for number in range(1, 7))
+    with pytest.warns(zoo.ZooWarning, match="sums up"):
+        assert list(read(tmp_path, plots + below).numbers("agb")) == [10, 20, 30, 40, 50, 60]
+
+
+def test_a_class_that_is_named_like_a_summary_stays(tmp_path):
+    text = "cover,agb\ntotal,1\npartial,2\npartial,3\ntotal,6\n"
+    assert len(read(tmp_path, text).rows) == 4

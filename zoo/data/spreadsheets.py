@@ -6,9 +6,10 @@ import re
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from zoo.runtime.errors import InputError
+from zoo.runtime.errors import InputError, warn
 
 MISSING_WORDS = [
     *["", "na", "n/a", "n.a.", "n.a", "nan", "-nan", "null", "none", "nil", "<na>", "nodata"],
@@ -24,6 +25,10 @@ _WITH_DECIMAL_COMMA = (
 _WITH_THOUSANDS_COMMA = r"[-+]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?"
 _WITH_THOUSANDS_POINT = r"[-+]?[1-9]\d{0,2}(?:\.\d{3})+"
 _WITH_THOUSANDS_SPACE = rf"[-+]?[1-9]\d{{0,2}}(?:{_SPACES}\d{{3}})+(?:\.\d+)?"
+_SUMMARY_LABEL = (
+    r"(?:grand )?(?:totals?|sum|summe|gesamt|somme|suma|soma|mean|average|avg|mittel(?:wert)?"
+    r"|moyenne|promedio|m[eé]dia|median|sd|stdev|min(?:imum)?|max(?:imum)?|count):?"
+)
 _IDENTIFIER = r"0\d+|\d{16,}"  # leading zeros, or more digits than a float holds
 
 
@@ -122,9 +127,31 @@ def _table(
     kept = [i for i, name in enumerate(names) if name or filled.iloc[:, i].any()]
     cells = cells.loc[filled.any(axis=1) & ~repeats_header & ~comment].iloc[:, kept]
     columns = [column.reset_index(drop=True) for _, column in cells.items()]
-    table = pd.concat([_typed(c) for c in _plain_numbers(columns, comma_is_decimal)], axis=1)
+    cells = _without_summaries(pd.concat(_plain_numbers(columns, comma_is_decimal), axis=1), path)
+    table = pd.concat([_typed(column) for _, column in cells.items()], axis=1)
     table.columns = pd.Index([names[i] or f"column_{i + 1}" for i in kept])
     return table
+
+
+def _without_summaries(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """Drop the totals and means below the table, which would pass for plots."""
+    while len(cells) > 3 and _summarises(cells.iloc[-1], cells.iloc[:-1]):
+        shown = ", ".join([cell for cell in cells.iloc[-1] if cell][:3])
+        warn(f"{path} ends in a row that sums up the others ({shown}). It is left out.")
+        cells = cells.iloc[:-1]
+    return cells
+
+
+def _summarises(row: pd.Series, above: pd.DataFrame) -> bool:
+    column, label = next(iter(row[row != ""].items()))
+    if re.fullmatch(_SUMMARY_LABEL, label.lower()) and not (above[column] == label).any():
+        return True
+    numbers = row[is_number(row)].astype(float)
+    for column, value in numbers.items():
+        others = above[column][is_number(above[column])].astype(float)
+        if np.count_nonzero(others) < 5 or not np.isclose(value, others.sum(), rtol=1e-4):
+            return False
+    return len(numbers) > 0
 
 
 def _plain_numbers(columns: list[pd.Series], comma_is_decimal: bool) -> list[pd.Series]:
