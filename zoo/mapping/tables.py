@@ -15,7 +15,7 @@ from zoo.data.tables import Table
 from zoo.mapping.predictor import Predictor
 from zoo.runtime.errors import InputError, warn
 from zoo.runtime.files import PathLike
-from zoo.runtime.threads import thread_budget
+from zoo.runtime.threads import job_limit
 
 
 def predict_table(
@@ -54,7 +54,7 @@ def predict_table(
     if not wanted.all():
         warn(f"{(~wanted).sum()} rows of {rows.label} lack a value, and get no prediction.")
     values = np.full((len(frame), len(predictor.outputs)), np.nan)
-    with thread_budget(jobs):
+    with job_limit(jobs):
         values[wanted] = predictor.predict(frame[wanted]).T
     predictor.warn_of_unseen(predictor.count_unseen(frame[wanted]), "rows")
     result = with_columns(rows.rows, pd.DataFrame(values, columns=predictor.outputs))

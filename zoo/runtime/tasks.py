@@ -76,7 +76,7 @@ def map_on_processes(
                 lambda item: pool.submit(_in_process, function, item, threads).result(), advance
             )
 
-    limits = threadpool_limits(threads) if workers > 1 else nullcontext()
+    limits = threadpool_limits(threads) if workers > 1 or jobs else nullcontext()
     with progress(description, len(items)) as advance, limits:
         for _ in range(workers - 1):
             threading.Thread(target=feed_a_process, args=(advance,), daemon=True).start()

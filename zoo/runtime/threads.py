@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from functools import cache
 
 from joblib import cpu_count
+from threadpoolctl import threadpool_limits
 
 _budget: ContextVar[int | None] = ContextVar("thread_budget", default=None)
 _cores = cache(cpu_count)
@@ -26,3 +27,10 @@ def thread_budget(jobs: int | None) -> Iterator[None]:
         yield
     finally:
         _budget.reset(token)
+
+
+@contextmanager
+def job_limit(jobs: int | None) -> Iterator[None]:
+    """A budget that holds for BLAS and OpenMP too. It is slow to set, so only whole jobs do."""
+    with thread_budget(jobs), threadpool_limits(thread_count()):
+        yield

@@ -14,7 +14,7 @@ from zoo.models.adapter import adapt_all
 from zoo.runtime.errors import InputError, warn
 from zoo.runtime.files import PathLike, check_output, whole_folder
 from zoo.runtime.progress import log
-from zoo.runtime.threads import thread_budget
+from zoo.runtime.threads import job_limit
 from zoo.storage.model_file import save
 from zoo.study import folder
 from zoo.study.plan import Plan
@@ -62,7 +62,7 @@ def run(
     out = Path(str(settings.out))
     with (
         whole_folder(out, folder.FILES, overwrite, settings.input_files) as draft,
-        thread_budget(jobs),
+        job_limit(jobs),
     ):
         plan = Plan.make(plots, settings)
         plan.check_calibration()
@@ -105,7 +105,7 @@ def fit(
     settings = Settings.gather(plots, options)
     if out is not None:
         check_output(out, overwrite, settings.input_files)
-    with thread_budget(jobs):
+    with job_limit(jobs):
         plan = Plan.make(plots, settings)
         if out is not None:
             plan.check_models(will_map=False)
@@ -119,7 +119,7 @@ def score_models(
     plots: PathLike | pd.DataFrame, *, jobs: int | None = None, **options: Any
 ) -> pd.DataFrame:
     """The leaderboard of the models and the baselines. It takes the arguments of `run`."""
-    with thread_budget(jobs):
+    with job_limit(jobs):
         plan = Plan.make(plots, Settings.gather(plots, options))
         models = plan.baselines | adapt_all(plan.candidates)
         return rank(cross_validate(models, plan.plots.X, plan.y, plan.folds), plan.folds.scheme)

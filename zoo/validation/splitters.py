@@ -76,7 +76,7 @@ class Sample:
 
     def count(self, labels: np.ndarray) -> int:
         """How many different labels the scored rows have."""
-        return len(np.unique(labels[self.scored]))
+        return len(pd.unique(labels[self.scored]))
 
     def testable(self, splits: Iterable[Split]) -> list[Split]:
         """The splits, testing scored rows only. Those that are left with none are dropped."""
