@@ -7,6 +7,7 @@ import pandas as pd
 
 from zoo.models.base import MatrixRegressor
 from zoo.models.encoding import Encoder
+from zoo.runtime.errors import InputError
 from zoo.validation.folds import inner_splits
 
 # Penalties for each plot, on standardised features: from almost none to almost the mean.
@@ -45,6 +46,8 @@ class LinearRegressor(OLSRegressor):
 
     def _fit(self, frame: pd.DataFrame, y: np.ndarray) -> None:
         self.alpha_ = self._best_penalty(frame, y) if self.alpha is None else float(self.alpha)
+        if not self.alpha_ >= 0:
+            raise InputError(f"alpha cannot be {self.alpha}. Give 0 or more.")
         super()._fit(frame, y)
 
     @property

@@ -43,3 +43,11 @@ def test_a_failing_model_is_recorded_and_the_others_are_scored():
     assert board["r2"][0] > 0.9 and "alpha" in board["error"][1]
     with pytest.raises(zoo.InputError, match="alpha"):
         zoo.leaderboard([Ridge(alpha=-1)], X, y)
+
+
+def test_given_groups_win_over_the_group_column():
+    X, y = linear_table(60)
+    board = zoo.leaderboard(
+        ["ols"], X.assign(_group=[0, 1] * 30), y, cv="groups", groups=[0, 1, 2] * 20
+    )
+    assert "(3 folds" in board["cv"].item()

@@ -87,6 +87,8 @@ def test_an_alarm_is_the_first_line_and_markup_stays_text(cli):
         (["--target", "biomass"], "Choose from: 'plot'"),
         (["--target", "agb", "--effort", "low"], "'quick', 'standard' or 'thorough'"),
         (["--target", "agb", "--set", "depth"], "KEY=VALUE"),
+        (["--target", "agb", "--model", "xgboost", "--set", "max_depth=-3"], "Check --set"),
+        (["--target", "agb", "--model", "linear", "--set", "alpha=-1"], "0 or more"),
         ([], "--target"),
     ],
 )
@@ -94,3 +96,11 @@ def test_bad_input_gets_status_2_and_the_remedy(cli, inputs, tmp_path, words, re
     status, out, error = cli("run", *inputs, *words)
     assert (status, out) == (2, "") and remedy in error
     assert not list(tmp_path.iterdir())
+
+
+def test_a_table_named_in_a_settings_file_is_never_replaced(cli, tmp_path):
+    X, y = linear_table(60)
+    X.assign(y=y).to_csv("t.csv", index=False)
+    (tmp_path / "s.toml").write_text('plots = "t.csv"\ntarget = "y"\nfeatures = ["a"]')
+    status, _, error = cli("leaderboard", "s.toml", "--out", "t.csv", "--overwrite")
+    assert status == 2 and "also an input" in error and len(pd.read_csv("t.csv")) == 60

@@ -35,8 +35,9 @@ def test_dropped_plots_are_counted_by_reason(table, gappy):
 
 
 def test_plot_values_can_come_from_the_table(table, gappy):
+    table = table.assign(a=31 * table.index + 0.5, b=31 * table.index + 0.5)
     plots = zoo.load_plots(table, target="agb", rasters=gappy, crs=UTM, plot_values="table")
-    assert set(plots.X["a"]) == {-1} and list(plots.dropped.index) == [1, 2]
+    assert set(plots.X["a"] % 1) == {0.5} and list(plots.dropped.index) == [1, 2]
 
 
 def test_plots_of_one_cluster_or_pixel_share_a_cluster(gappy):
@@ -84,3 +85,27 @@ def test_folds_aim_at_the_masked_area(tmp_path, gappy):
     plots = zoo.load_plots(table, target="agb", rasters=gappy, crs=UTM, mask=mask)
     assert list(plots.X["_scored"]) == [True] * 9 + [False] * 5
     np.testing.assert_allclose(plots.mapped.mean(axis=0), centres([9.5], [4.5]).iloc[0], atol=10)
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        ({"a": lambda t: t["a"] * 10_000}, {"plot_values": "table"}, "same units"),
+        ({"a": lambda t: t["a"] + 1000}, {"plot_values": "table"}, "same units"),
+        ({"a": "oak"}, {"plot_values": "table", "categorical": "a"}, "'oak' in the table"),
+        ({}, {"categorical": "b"}, "Take it out of --categorical"),
+        ({"site": np.nan}, {"cluster": "site"}, "column is empty"),
+    ],
+)
+def test_values_that_the_map_cannot_follow_are_refused(tmp_path, change, options, message):
+    path, cells = write_tif(tmp_path / "r.tif", {"a": ramp(), "b": ramp() / 7}), np.arange(20)
+    table = centres(cells, cells).assign(agb=cells, a=31 * cells, b=31 * cells / 7)
+    with pytest.raises(zoo.InputError, match=message):
+        zoo.load_plots(table.assign(**change), target="agb", rasters=path, crs=UTM, **options)
+
+
+def test_minus_999_is_a_fill_only_far_from_all_other_values():
+    table = pd.DataFrame({"agb": [-999, 1, 2, 3, 4, 5], "db": [-700, -999, -1200, -850, -5, -9]})
+    with pytest.warns(zoo.ZooWarning, match="'agb' in the table holds -999"):
+        plots = zoo.load_plots(table, target="agb", features="db")
+    assert list(plots.X["db"]) == [-999, -1200, -850, -5, -9]

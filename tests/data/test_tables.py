@@ -155,3 +155,10 @@ def test_summaries_below_the_table_are_no_plots(tmp_path, below):
 def test_a_class_that_is_named_like_a_summary_stays(tmp_path):
     text = "cover,agb\ntotal,1\npartial,2\npartial,3\ntotal,6\n"
     assert len(read(tmp_path, text).rows) == 4
+
+
+def test_labels_stay_as_written(tmp_path):
+    table = read(tmp_path, "id,fire,note\n1.1,None,-\n1.10,crown,NA\n2.1,NA,none\n")
+    assert list(table.rows["id"]) == list(table.classes("id")) == ["1.1", "1.10", "2.1"]
+    assert list(table.rows["note"]) == ["-", "NA", "none"]
+    assert list(table.classes("fire").codes) == [0, 1, -1]

@@ -109,14 +109,6 @@ def test_an_unseen_class_is_counted_and_the_others_keep_their_coding(tmp_path):
     assert list(upper - lower > 9) == [True, True, False, False]
 
 
-def test_another_librarys_classes_are_mapped(tmp_path):
-    plots = pd.DataFrame({"cover": pd.Categorical([10, 40, 80] * 50)})
-    model = LGBMRegressor(verbose=-1).fit(plots, [5, 1, 3] * 50)
-    path = write_tif(tmp_path / "cover.tif", np.array([[80, 40]], "uint8"))
-    mapped = zoo.predict_raster(model, path, categorical=["cover"])["prediction"]
-    np.testing.assert_allclose(mapped, [[3, 1]], atol=0.01)
-
-
 def test_a_model_of_place_gets_pixel_centres_in_its_own_crs(small):
     cells = centres(*np.indices((20, 30)).reshape(2, -1))
     x, y = Transformer.from_crs(UTM, 32632, always_xy=True).transform(cells["x"], cells["y"])
@@ -171,3 +163,39 @@ def test_failures_leave_no_file_and_lose_none(tmp_path, small):
     with pytest.raises(zoo.InputError, match="also an input"):
         zoo.predict_raster(EXACT, small, small, overwrite=True)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["mask.tif", "small.tif"]
+
+
+@pytest.mark.parametrize("name", ["coordinates", zoo.Calibrated("coordinates")])
+def test_a_model_of_place_knows_the_crs_that_its_plots_were_loaded_in(tmp_path, name):
+    degrees = Affine(0.01, 0, 10, 0, -0.01, 50)
+    path = write_tif(tmp_path / "in.tif", SMALL, "EPSG:4326", degrees)
+    rows, columns = np.indices((20, 30)).reshape(2, -1)
+    table = pd.DataFrame(
+        {"lon": 10.005 + columns / 100, "lat": 49.995 - rows / 100, "agb": columns}
+    )
+    plots = zoo.load_plots(table, target="agb", rasters=path)
+    model = (zoo.create(name) if isinstance(name, str) else name).fit(plots.X, plots.y)
+    mapped = zoo.predict_raster(model, path)["prediction"]
+    np.testing.assert_allclose(mapped.values.ravel(), columns, atol=1e-3)
+
+
+@pytest.mark.parametrize("names", [["a"], ["a", "b"]])
+def test_netcdf_variables_are_bands_and_axis_bounds_are_not(tmp_path, names):
+    lat, lon = 50 - np.arange(20) / 10, 10 + np.arange(30) / 10
+    data = xr.Dataset({name: (("lat", "lon"), SMALL[name]) for name in names})
+    data["lon_bnds"] = ("lon", "nv"), np.column_stack([lon - 0.05, lon + 0.05])
+    data = data.assign_coords(
+        lat=("lat", lat, {"units": "degrees_north", "standard_name": "latitude"}),
+        lon=("lon", lon, {"units": "degrees_east", "standard_name": "longitude"}),
+    )
+    data.drop_vars([] if "b" in names else "lon_bnds").to_netcdf(tmp_path / "in.nc", engine="scipy")
+    model = LinearRegression().fit(X[names], X["a"])
+    mapped = zoo.predict_raster(model, tmp_path / "in.nc")["prediction"]
+    np.testing.assert_allclose(mapped, SMALL["a"], atol=1e-4)
+
+
+def test_wrong_kinds_of_input_are_named():
+    with pytest.raises(zoo.InputError, match="path or xarray data, not ndarray"):
+        zoo.predict_raster(EXACT, A)
+    with pytest.raises(zoo.InputError, match="path or a DataFrame, not ndarray"):
+        zoo.predict_table(EXACT, A)

@@ -2,15 +2,18 @@ import json
 import os
 import subprocess
 import sys
+from functools import partial
 from zipfile import ZipFile
 
 import numpy as np
+import pandas as pd
 import pytest
 import skops.io
 from catboost import CatBoostRegressor
 from helpers import linear_table
 from lightgbm import LGBMRegressor
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
+from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold
 from sklearn.neighbors import KNeighborsRegressor
@@ -88,8 +91,9 @@ def test_a_class_of_no_plugin_must_be_trusted_by_name(tmp_path, monkeypatch):
     assert zoo.load(tmp_path / "m.zoo", trust=[Mine]).score(X, y) > 0.9
 
 
-def test_a_function_in_the_file_is_never_run(saved, tmp_path):
-    payload = make_pipeline(FunctionTransformer(os.system), Ridge())
+@pytest.mark.parametrize("function", [os.system, partial(os.system)])
+def test_a_function_in_the_file_is_never_run(saved, function):
+    payload = make_pipeline(FunctionTransformer(function), Ridge())
     rewrite(saved, lambda m: m.update(model={"skops": "evil"}), evil=skops.io.dumps(payload))
     with pytest.raises(zoo.InputError, match=r"system', which no installed plugin"):
         zoo.load(saved)
@@ -126,3 +130,12 @@ def test_saving_needs_a_fitted_model_and_a_free_name(saved):
         zoo.save(zoo.create("ols"), saved.with_name("new.zoo"))
     with pytest.raises(zoo.InputError, match="--overwrite"):
         zoo.save(zoo.load(saved), saved)
+
+
+def test_functions_that_scikit_learn_itself_holds_come_back(tmp_path):
+    classes = X.assign(c=pd.Categorical([1, 2] * 60))
+    selecting = make_pipeline(SelectKBest(f_regression, k=1), Ridge())
+    for model in (HistGradientBoostingRegressor(max_iter=5), selecting):
+        zoo.save(model.fit(classes, y), tmp_path / "m.zoo", overwrite=True)
+        loaded = zoo.load(tmp_path / "m.zoo")
+        np.testing.assert_array_equal(loaded.predict(classes), model.predict(classes))

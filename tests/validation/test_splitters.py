@@ -151,3 +151,9 @@ def test_group_splitters_of_scikit_learn_get_the_clusters():
 def test_impossible_folds_are_refused_with_advice(cv, X, message):
     with pytest.raises(zoo.InputError, match=message):
         folds_of(cv, pd.DataFrame(X))
+
+
+def test_groups_are_held_out_whole_where_clusters_span_them():
+    X = pd.DataFrame({"_group": list("aaabbbccc"), "_cluster": [0, 1, 2, 2, 3, 4, 5, 6, 7]})
+    (train, test), *_ = zoo.GroupFolds().split(X)
+    assert (list(test), list(train)) == ([0, 1, 2], [4, 5, 6, 7, 8])

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from zoo.data.schema import CLUSTER
+from zoo.data.schema import CLUSTER, GROUP
 from zoo.models.adapter import Models, adapt_all
 from zoo.models.base import as_frame, as_target
 from zoo.runtime.errors import warn
@@ -36,7 +36,7 @@ def leaderboard(
         A splitter, a scheme's name, a number of folds or a list of splits. By default kNNDM where
         `X` has `_x` and `_y`, else k-fold.
     groups
-        Labels of rows that must stay in one fold, in place of `_cluster`.
+        Labels of rows that must stay in one fold, in place of `_cluster` and `_group`.
     crs
         That of `_x` and `_y`.
 
@@ -46,12 +46,13 @@ def leaderboard(
         `model`, the metrics of the pooled out-of-fold predictions, `n` plots tested, and the fold
         scheme `cv`. A model that fails gets empty scores, and its cause in `error`.
     """
-    frame = as_frame(X)
+    frame = splittable = as_frame(X)
     if groups is not None:
         frame = frame.assign(**{CLUSTER: pd.factorize(pd.Series(groups))[0]})
+        splittable = frame.drop(columns=GROUP, errors="ignore")
     target = as_target(y, len(frame))
     adapted = adapt_all(models, random_state)
-    folds = make_folds(cv, frame, target, crs, random_state)
+    folds = make_folds(cv, splittable, target, crs, random_state)
     return rank(cross_validate(adapted, frame, target, folds, jobs=jobs), folds.scheme)
 
 

@@ -87,8 +87,8 @@ def predict(
     overwrite = options.pop("overwrite")
     check_output(out, overwrite, [model, *inputs])
     tabular = any(map(is_table, inputs))
-    for name in options.keys() & ({"mask"} if tabular else {"x", "y", "crs"}):
-        raise InputError(f"--{name} does not apply to {inputs[0]}. Leave it out.")
+    if unused := options.keys() & ({"mask"} if tabular else {"x", "y", "crs"}):
+        raise InputError(f"--{min(unused)} does not apply to {inputs[0]}. Leave it out.")
     if not tabular:
         written = zoo.predict_raster(model, inputs, out, overwrite=overwrite, **options)
         print(f"Wrote {out}: {', '.join(written.bands)} for {written.mapped_cells:,} cells.")
@@ -121,6 +121,8 @@ def leaderboard(
     **options: Any,
 ) -> None:
     """Score models and the baselines on the same folds."""
+    from zoo.study.settings import Settings
+
     overwrite = options.pop("overwrite")
 
     def score() -> Any:
@@ -131,7 +133,7 @@ def leaderboard(
     if out is None:
         score()
     else:
-        _write(score, out, overwrite, [plots])
+        _write(score, out, overwrite, Settings.gather(plots, options).input_files)
 
 
 @app.command()

@@ -9,6 +9,8 @@ from zoo.runtime.errors import InputError, warn
 
 USUAL_FILLS = (-9999, -32767, -32768, -99999, -999999, -2147483648)
 UINT16_FILL = 65535
+# Real in some data, such as decibels × 100, so fills only if no other value comes half as far.
+LONE_FILLS = (-999, UINT16_FILL)
 # netCDF's default fill (1e37), the ends of float32 and float64, and the infinities.
 HUGE = 1e36
 
@@ -58,6 +60,7 @@ class Nodata:
         guessed: list[float] = []
         if not np.isnan(declared).any():
             guessed = [*USUAL_FILLS, *([UINT16_FILL] if raw.dtype == np.uint16 else [])]
+            guessed += [fill for fill in LONE_FILLS if low <= fill <= high and _is_lone(fill, raw)]
         declared += [] if tagged is None else [tagged]
 
         found = []
@@ -82,6 +85,11 @@ class Nodata:
                 f"read as missing. Confirm that with --nodata {name}={value:.10g}, or pass "
                 f"--nodata {name}=none if it is a real value."
             )
+
+
+def _is_lone(fill: int, raw: np.ndarray) -> bool:
+    far = raw[raw < fill // 2] if fill < 0 else raw[raw > fill // 2]
+    return bool(np.isin(far, [fill, *USUAL_FILLS]).all())
 
 
 def _comparable(value: float, raw: np.ndarray) -> float:

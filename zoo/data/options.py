@@ -1,6 +1,7 @@
 """The options that say what is what in a plot table and its rasters."""
 
 import os
+import reprlib
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
@@ -18,6 +19,8 @@ def _as_text(value: Any) -> Any:
 
 
 def _as_list(value: Any) -> list:
+    if hasattr(value, "dims"):
+        raise ValueError("plots are read against files, so save the xarray data as one")
     values = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
     return [_as_text(each) for each in values if each is not None]
 
@@ -76,7 +79,9 @@ class PlotOptions(BaseModel):
                 message = f"There is no setting {name!r}. {choices(name, cls.model_fields)}"
             else:
                 option = name.replace("_", "-")
-                message = f"--{option} cannot be {problem['input']!r}. {problem['msg']}."
+                message = (
+                    f"--{option} cannot be {reprlib.repr(problem['input'])}. {problem['msg']}."
+                )
             raise InputError(message) from None
         if isinstance(checked.radius, float) and not 0 < checked.radius <= 100_000:
             raise InputError("--radius is in metres. Give a number above 0, up to 100000.")

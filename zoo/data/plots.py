@@ -8,13 +8,23 @@ from pyproj import CRS
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from zoo.data.agreement import check_agreement, check_classes
 from zoo.data.extraction import NO_COORDINATES, OFF_RASTER, Extraction, extract_at, open_stack
 from zoo.data.ground import metric_crs, reproject_points
 from zoo.data.locations import Locations, locate
 from zoo.data.nodata import Nodata
 from zoo.data.options import PlotOptions, match_names
 from zoo.data.sampling import mapped_points
-from zoo.data.schema import CLUSTER, GROUP, PLACE, SCORED, TIME, Schema, as_classes
+from zoo.data.schema import (
+    CLUSTER,
+    GROUP,
+    PLACE,
+    SCORED,
+    TIME,
+    Schema,
+    as_classes,
+    with_whole_numbers,
+)
 from zoo.data.tables import Table
 from zoo.runtime.errors import InputError, choices, listing, warn
 from zoo.runtime.files import PathLike
@@ -33,7 +43,8 @@ class Plots:
     X
         The features, then the reserved columns that are known.
     crs
-        The CRS of `_x` and `_y`, whose units are ground metres. None if it is unknown.
+        The CRS of `_x` and `_y`, whose units are ground metres. None if it is unknown. Models
+        find it in `X.attrs`.
     mapped
         Points, in that CRS, spread over the area to be mapped.
     own_folds
@@ -80,6 +91,7 @@ def read_plots(source: PathLike | pd.DataFrame, options: PlotOptions) -> Plots:
     features = tuple(X.columns)
     categorical = tuple(Schema.learn(X).categories)
     own_folds = _own_folds(table, options)
+    X = X.assign(**{name: with_whole_numbers(as_classes(X[name])) for name in categorical})
     X = X.assign(**_reserved_columns(table, X, found, options))
 
     reasons = {"no target": y.isna().to_numpy()}
@@ -102,6 +114,7 @@ def read_plots(source: PathLike | pd.DataFrame, options: PlotOptions) -> Plots:
     if located is not None:
         x, y_, crs, mapped_in_metres = _in_metres(located, kept, mapped, table)
         X = X.assign(**dict(zip(PLACE, (x, y_), strict=True)))
+        X.attrs["crs"] = crs.to_wkt() if crs else None
     resolved: dict[str, object] = {
         "features": features,
         "exclude": (),
@@ -173,13 +186,20 @@ def _features_with_rasters(
         names = options.choose_features(stack.names, owner)
         declared = match_names(options.categorical, stack.names, "--categorical", owner)
         categorical = [name for name in names if name in declared]
+        for source in stack.sources[1:]:
+            if not {band.name for band in source.bands} & {*names, options.group}:
+                warn(f"No band of {source.label} is among the features. Check --features.")
         group_band = [options.group] if options.group in set(stack.names) - set(names) else []
         stack.select(names + group_band, categorical + group_band)
         found = extract_at(table, located, stack, categorical + group_band, options.radius)
         stack.select(names, categorical)
         mapped = Locations(*mapped_points(stack, missing), stack.grid.crs)
+    for name in categorical:
+        check_classes(found.values[name])
     if options.plot_values == "table":
         X = read_features(table, names, categorical, Nodata.parse(options.nodata))
+        for name in names:
+            check_agreement(X[name], found.values[name], table.label)
     else:
         X = found.values[names].assign(**{n: as_classes(found.values[n]) for n in categorical})
     return X, found, mapped
@@ -199,6 +219,8 @@ def _reserved_columns(
     memberships = [] if found is None else [found.cells]
     if options.cluster is not None:
         memberships.append(table.classes(table.name(options.cluster, "--cluster")).codes)
+        if memberships[-1].max() < 0:
+            raise InputError(f"{table.label}: the --cluster column is empty. Fill it in.")
     if memberships:
         columns[CLUSTER] = linked(memberships)
     if found is not None and options.mask is not None:
@@ -248,10 +270,10 @@ def _in_metres(
 
 
 def _check_nodata_names(nodata: Nodata, names: list[str]) -> None:
-    for name in nodata.declared.keys() - {None, *names}:
+    if unknown := [name for name in nodata.declared if name and name not in names]:
         raise InputError(
-            f"--nodata names {name!r}, which is not the target or a feature. "
-            f"{choices(str(name), names)}"
+            f"--nodata names {listing(unknown)}, which is not the target or a feature. "
+            f"{choices(unknown[0], names)}"
         )
 
 

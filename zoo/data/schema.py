@@ -1,5 +1,7 @@
 """The features of a model by name, and the reserved columns that travel beside them."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
 
@@ -34,6 +36,21 @@ def as_classes(values: pd.Series | np.ndarray) -> pd.Categorical:
         codes, found = pd.factorize(values)
     labels, merged = np.unique(np.array([label_of(v) for v in found], str), return_inverse=True)
     return pd.Categorical.from_codes(np.append(merged, -1)[codes], labels.tolist(), validate=False)
+
+
+def with_whole_numbers(classes: pd.Categorical) -> pd.Categorical:
+    """Labels that are all whole numbers as ints, which is how users' own frames hold them."""
+    whole = all(re.fullmatch(r"0|-?[1-9]\d{0,17}", label) for label in classes.categories)
+    return classes.rename_categories(int) if whole else classes
+
+
+def class_codes(values: pd.Series, labels: Sequence[str]) -> np.ndarray:
+    """Each value's place among the labels: -1 if it is missing, and -2 if it is none of them."""
+    classes = as_classes(values)
+    known = {label: code for code, label in enumerate(labels)}
+    loose = {label.lower(): code for label, code in known.items()}
+    codes = [known.get(label, loose.get(label.lower(), -2)) for label in classes.categories]
+    return np.array([*codes, -1])[classes.codes]
 
 
 @dataclass(frozen=True)
@@ -86,12 +103,7 @@ class Schema:
             ) from error
 
     def codes(self, frame: pd.DataFrame, name: str) -> np.ndarray:
-        """Each row's place among the known classes: -1 if missing, and -2 if never seen."""
-        classes = as_classes(frame[name])
-        known = {label: code for code, label in enumerate(self.categories[name])}
-        loose = {label.lower(): code for label, code in known.items()}
-        codes = [known.get(label, loose.get(label.lower(), -2)) for label in classes.categories]
-        return np.array([*codes, -1])[classes.codes]
+        return class_codes(frame[name], self.categories[name])
 
     def usable(self, frame: pd.DataFrame, missing: str) -> np.ndarray:
         """Rows that have every feature (`drop`), or any feature (`predict`)."""

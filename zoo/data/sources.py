@@ -17,7 +17,7 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.windows import Window
 
 from zoo.data.grid import Grid
-from zoo.data.ground import parse_crs
+from zoo.data.ground import LON_LAT, parse_crs
 from zoo.runtime.errors import InputError
 from zoo.runtime.files import PathLike
 
@@ -51,12 +51,14 @@ class FileSource:
 
     def __init__(self, path: str, dataset: rasterio.DatasetReader, stem: str) -> None:
         self.label = path
-        if dataset.crs is None or dataset.transform.is_identity:
+        # NetCDF files on a longitude and latitude grid seldom name a CRS.
+        in_degrees = "degrees_east" in dataset.tags().values()
+        if (dataset.crs is None and not in_degrees) or dataset.transform.is_identity:
             raise InputError(
                 f"{path} has no CRS or no position, so its place on Earth is unknown. Assign "
                 "them, for example with: rio edit-info FILE --crs EPSG:32633"
             )
-        crs = parse_crs(dataset.crs.to_wkt(version="WKT2_2019"), path)
+        crs = parse_crs(dataset.crs.to_wkt(version="WKT2_2019"), path) if dataset.crs else LON_LAT
         self.grid = Grid(crs, dataset.transform, dataset.height, dataset.width)
         self.block_shape = dataset.block_shapes[0]
         self._masked = any(
@@ -128,7 +130,7 @@ def open_sources(raster: PathLike, year: int | None = None) -> list[Source]:
     return sources
 
 
-def _open(path: str, stem: str) -> list[Source]:
+def _open(path: str, stem: str, is_variable: bool = False) -> list[Source]:
     try:
         with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
             dataset = rasterio.open(path)
@@ -138,9 +140,17 @@ def _open(path: str, stem: str) -> list[Source]:
         ) from error
     with dataset:
         if dataset.count == 0 and dataset.subdatasets:
-            parts = dataset.subdatasets
-            return [each for part in parts for each in _open(part, re.split("[:/]", part)[-1])]
-        return [FileSource(path, dataset, stem)]
+            parts = [_open(part, re.split("[:/]", part)[-1], True) for part in dataset.subdatasets]
+            if any(parts):
+                return [source for part in parts for source in part]
+        elif is_variable and dataset.transform.is_identity:  # such as the bounds of an axis
+            return []
+        variable = (
+            dataset.tags(1).get("NETCDF_VARNAME")
+            if dataset.driver == "netCDF" and dataset.count
+            else None
+        )
+        return [FileSource(path, dataset, variable or stem)]
 
 
 def _rename(sources: list[Source], names: list[str], stem: str) -> None:

@@ -195,12 +195,22 @@ def _plain_numbers(columns: list[pd.Series], comma_is_decimal: bool) -> list[pd.
     return columns
 
 
+def _numbers_merge_labels(text: pd.Series, values: pd.Series) -> bool:
+    """Whether there are labels like 1.1 and 1.10, for subplots 1 and 10 of plot 1."""
+    dotted = text.str.fullmatch(r"\d+\.[1-9]\d*")
+    return bool(dotted.all()) and text.nunique() > values.nunique()
+
+
 def _typed(text: pd.Series) -> pd.Series:
     """Numbers where every value is one. Identifiers and all else stay text."""
     numeric = is_number(text)
-    if not is_missing_word(text[~numeric]).all() or text.str.fullmatch(f"(?:{_IDENTIFIER})").any():
+    words = text[~numeric]
+    is_text = not is_missing_word(words).all() if numeric.any() else (words != "").any()
+    if is_text or text.str.fullmatch(f"(?:{_IDENTIFIER})").any():
         return text.mask(text == "")
     values = text.where(numeric).astype("float64[pyarrow]").astype(float)
+    if _numbers_merge_labels(text[numeric], values[numeric]):
+        return text.mask(text == "")
     if not text[numeric].str.fullmatch(r"[-+]?\d+").all():
         return values
     return values.astype("int64" if numeric.all() else "Int64")

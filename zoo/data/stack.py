@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, Self
@@ -52,9 +52,11 @@ class Stack:
     def __init__(
         self, rasters: Any, *, mask: PathLike | None = None, nodata: Iterable[str | float] = ()
     ) -> None:
-        if isinstance(rasters, str | os.PathLike) or hasattr(rasters, "dims"):
-            rasters = [rasters]
-        self._rasters = list(rasters)
+        several = isinstance(rasters, list | tuple | Iterator)
+        self._rasters = list(rasters) if several else [rasters]
+        for each in self._rasters:
+            if not (isinstance(each, str | os.PathLike) or hasattr(each, "dims")):
+                raise InputError(f"A raster is a path or xarray data, not {type(each).__name__}.")
         if not self._rasters:
             raise InputError("No raster was given. Pass one or more with --rasters.")
         self._dated = any(YEAR in os.fspath(r) for r in self._rasters if not hasattr(r, "dims"))

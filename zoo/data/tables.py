@@ -1,5 +1,6 @@
 """The one reader and writer of tables, and their columns by name."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -37,8 +38,10 @@ class Table:
     def read(cls, source: PathLike | pd.DataFrame) -> "Table":
         if isinstance(source, pd.DataFrame):
             table = cls(source.reset_index(drop=True).rename(columns=str), "the table")
-        else:
+        elif isinstance(source, str | os.PathLike):
             table = cls(_read_file(existing_file(source)), str(source))
+        else:
+            raise InputError(f"A table is a path or a DataFrame, not {type(source).__name__}.")
         if len(table.rows) == 0:
             raise InputError(f"{table.label} has no rows. Check that it is the right file.")
         return table
@@ -98,9 +101,12 @@ class Table:
         """Labels that differ only in letter case are one class, in its commonest spelling."""
         column = self.rows[name]
         if is_numeric_dtype(column) or is_number(self._text(name).dropna()).all():
-            exact = column.dtype.kind in "iu" or self._text(name).str.len().max() > 15
-            return as_classes(self._text(name) if exact else self.numbers(name))
-        text = self._text(name)
+            text, numbers = self._text(name), self.numbers(name)
+            exact = column.dtype.kind in "iu" or text.nunique() > pd.Series(numbers).nunique()
+            return as_classes(text if exact else numbers)
+        # Among words, "none" is a class like any other: no fire, no thinning.
+        text = self.rows[name].astype("string[pyarrow]").str.strip()
+        text = text.mask(is_missing_word(text) & ~text.str.lower().isin(["none", "nil"]))
         spelling = {label.lower(): label for label in text.value_counts().index[::-1]}
         return as_classes(text.str.lower().map(spelling))
 

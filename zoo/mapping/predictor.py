@@ -1,6 +1,7 @@
 """Any fitted regressor as mapping sees it: what it needs, and what it gives."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,11 +11,12 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from zoo.data.ground import parse_crs
-from zoo.data.schema import GROUP, PLACE, RESERVED, TIME, Schema
+from zoo.data.schema import GROUP, PLACE, RESERVED, TIME, Schema, label_of
 from zoo.models.abilities import ReadsReserved
 from zoo.models.adapter import fast_predictor
 from zoo.models.base import FrameRegressor
-from zoo.runtime.errors import InputError, listing, warn
+from zoo.models.classes import respelled, training_classes
+from zoo.runtime.errors import InputError, ZooError, listing, warn
 from zoo.storage.model_file import load
 from zoo.uncertainty.calibrated import INTERVAL_COLUMNS, Calibrated
 
@@ -32,19 +34,25 @@ class Predictor:
         The names of the rows that `predict` returns.
     """
 
-    def __init__(self, model: Any, missing: str) -> None:
+    def __init__(self, model: Any, missing: str | None) -> None:
         self.model = load(model) if isinstance(model, str | os.PathLike) else model
         try:
             check_is_fitted(self.model)
         except (NotFittedError, TypeError) as error:
             raise InputError(f"The model is not a fitted regressor. {error}") from error
-        if missing not in ("drop", "predict"):
+        if missing not in (None, "drop", "predict"):
             raise InputError(f"missing cannot be {missing!r}. Choose 'drop' or 'predict'.")
         calibrated = isinstance(self.model, Calibrated)
         self.outputs = INTERVAL_COLUMNS if calibrated else ("prediction",)
-        self.missing = self.model.missing if calibrated else missing
+        self.missing = self.model.missing if calibrated else missing or "drop"
+        if missing not in (None, self.missing):
+            raise InputError(
+                f"The model was calibrated with missing={self.missing!r}, and keeps to that. Fit "
+                f"it with missing={missing!r} instead."
+            )
         self.metadata = (self.model.metadata or {}) if calibrated else {}
-        self.crs = parse_crs(self.model.crs) if calibrated and self.model.crs else None
+        crs = (calibrated and self.model.crs) or getattr(self.model, "crs_", None)
+        self.crs = parse_crs(crs) if crs else None
 
     def bind(
         self,
@@ -66,6 +74,11 @@ class Predictor:
         declared = model.reserved_columns if isinstance(model, ReadsReserved) else ()
         reserved = {*declared, *names} & set(RESERVED) if self._named else set()
         self.needs_place, self.needs_time = bool(reserved & set(PLACE)), TIME in reserved
+        if self.needs_place and self.crs is None:
+            warn(
+                "The model uses location, but the CRS of its _x and _y is unknown, so it gets the "
+                "input's coordinates as they are. To state it, fit zoo.Calibrated(model, crs=...)."
+            )
 
         if self._named:
             # LightGBM records spaces in names as underscores.
@@ -79,8 +92,14 @@ class Predictor:
             sources = _in_order(features, available, count)
             self.inputs = {f"x{place}": source for place, source in enumerate(sources)}
         if self._compiled is not None:
-            classes = {name: () for name, source in self.inputs.items() if source in categorical}
-            self.schema = Schema(tuple(self.inputs), dict(classes))
+            known = training_classes(model)
+            self._classes = {
+                name: known.get(name, [])
+                for name, source in self.inputs.items()
+                if name in known or source in categorical
+            }
+            labels = {name: tuple(map(label_of, each)) for name, each in self._classes.items()}
+            self.schema = Schema(tuple(self.inputs), labels)
         self.categorical = list(self.schema.categories)
         if GROUP in reserved:
             self.inputs[GROUP] = self.metadata.get("group", GROUP)
@@ -90,24 +109,35 @@ class Predictor:
         """Values as (output, row), for rows that all have the features they need."""
         if isinstance(self.model, Calibrated):
             return self.model.predict_interval(self._ordered(frame)).to_numpy().T
-        model = self.model if self._compiled is None else self._compiled
-        predicted = np.asarray(model.predict(self._ordered(frame)))
+        if self._compiled is None:
+            return self.model.predict(self._ordered(frame)).reshape(1, -1)
+        classes = {name: respelled(frame[name], known) for name, known in self._classes.items()}
+        try:
+            predicted = self._compiled.predict(self._ordered(frame.assign(**classes)))
+        except (ZooError, MemoryError):
+            raise
+        except Exception as error:  # each library has errors of its own
+            unseen = self.count_unseen(frame)
+            remedy = "If it takes some features as classes, name them in categorical=[...]."
+            if unseen:
+                remedy = f"It was not trained on {listing(unseen)}. Mask those, or train on them."
+            raise InputError(f"The model refuses the input ({error}). {remedy}") from error
         if predicted.size != len(frame):
             raise InputError("The model predicts several targets. Map one model for each.")
         return predicted.reshape(1, -1)
 
-    def count_unseen(self, frame: pd.DataFrame) -> dict[str, int]:
+    def count_unseen(self, frame: pd.DataFrame) -> Counter[str]:
         """Rows for each class that training never saw, by names like `landcover=3`."""
-        counts: dict[str, int] = {}
-        for name in self.schema.categories if self._compiled is None else ():
+        counts: Counter[str] = Counter()
+        for name in (name for name, labels in self.schema.categories.items() if labels):
             unseen = frame[name][self.schema.codes(frame, name) == -2].value_counts()
-            counts |= {f"{name}={label}": int(count) for label, count in unseen.items() if count}
+            counts.update({f"{name}={label}": int(n) for label, n in unseen.items() if n})
         return counts
 
-    def warn_of_unseen(self, counts: dict[str, int], noun: str) -> None:
+    def warn_of_unseen(self, counts: Counter[str], noun: str) -> None:
         if counts:
             classes = ", ".join(
-                f"{name} ({count} {noun})" for name, count in list(counts.items())[:10]
+                f"{name} ({count} {noun})" for name, count in counts.most_common(10)
             )
             wide = " Their intervals span the plots' range." if len(self.outputs) > 1 else ""
             warn(f"No plot had these classes, so their predictions are guesses: {classes}.{wide}")

@@ -13,14 +13,16 @@ from rasterio.windows import Window
 
 from zoo.data.ground import reproject_points
 from zoo.data.sampling import NOTHING_TO_MAP, usable
-from zoo.data.schema import PLACE
+from zoo.data.schema import PLACE, as_classes
 from zoo.data.stack import Stack
 from zoo.data.writer import write_raster
 from zoo.mapping.engine import map_blocks
 from zoo.mapping.predictor import Predictor
-from zoo.runtime.errors import InputError
+from zoo.runtime.errors import InputError, warn
 from zoo.runtime.files import PathLike, check_output
 from zoo.runtime.threads import thread_budget
+
+MOST_UNSEEN_CLASSES = 100
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ def predict_raster(
     nodata: Sequence[str | float] = (),
     features: Sequence[str] = (),
     categorical: Sequence[str] = (),
-    missing: str = "drop",
+    missing: str | None = None,
     jobs: int | None = None,
     overwrite: bool = False,
 ) -> Any:
@@ -64,10 +66,10 @@ def predict_raster(
     features
         For a model fitted without names: its bands, in order.
     categorical
-        For another library's model: the bands that hold classes.
+        For another library's model that does not show them itself: the bands that hold classes.
     missing
-        For a model that is not `Calibrated`: whether a cell that lacks a band is nodata ("drop")
-        or goes to the model with NaN ("predict").
+        For a model that is not `Calibrated`: whether a cell that lacks a band is nodata ("drop",
+        the default) or goes to the model with NaN ("predict").
 
     Returns
     -------
@@ -79,6 +81,8 @@ def predict_raster(
     with thread_budget(jobs), Stack(rasters, mask=mask, nodata=nodata) as stack:
         if out is not None:
             _check_map_path(out, overwrite, stack.files)
+            if stack.grid.crs is None:
+                warn(f"The input has no CRS, so {out} has none. Give it one with .rio.write_crs().")
         grid = stack.grid
         predictor.bind(stack.names, grid.height * grid.width, features, categorical)
         mapper = _Mapper(predictor, stack)
@@ -126,17 +130,18 @@ class _Mapper:
         if not self.mapped_cells:
             raise InputError(NOTHING_TO_MAP)
         self.predictor.warn_of_unseen(self.unseen, "cells")
+        self.unseen = Counter(dict(self.unseen.most_common(MOST_UNSEEN_CLASSES)))
         self.tags |= {
             f"unseen_{name.replace('=', '_')}": count for name, count in self.unseen.items()
         }
 
     def _predict(
         self, window: Window, values: np.ndarray, inside: np.ndarray
-    ) -> tuple[np.ndarray, int, dict[str, int]]:
+    ) -> tuple[np.ndarray, int, Counter[str]]:
         values = values.reshape(len(values), -1)
         wanted = inside.ravel() & usable(values, self.predictor.missing)
         result = np.full((len(self.predictor.outputs), len(wanted)), np.nan, np.float32)
-        cells, unseen = int(np.count_nonzero(wanted)), {}
+        cells, unseen = int(np.count_nonzero(wanted)), Counter[str]()
         if cells:
             everywhere = cells == len(wanted)
             for band in () if everywhere else values:
@@ -153,11 +158,7 @@ class _Mapper:
         frame = pd.DataFrame(values[: len(self.numeric)].T, columns=self.numeric, copy=False)
         for name in self.predictor.categorical:
             band = values[self.stack.names.index(self.predictor.inputs[name])]
-            codes, classes = pd.factorize(band, sort=True)
-            whole = (classes == classes.round()).all()
-            frame[name] = pd.Categorical.from_codes(
-                codes, classes.astype(int) if whole else classes
-            )
+            frame[name] = as_classes(band)
         return frame
 
     def _centres(self, window: Window, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

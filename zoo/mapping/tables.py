@@ -28,6 +28,7 @@ def predict_table(
     nodata: Sequence[str | float] = (),
     features: Sequence[str] = (),
     categorical: Sequence[str] = (),
+    missing: str | None = None,
     jobs: int | None = None,
 ) -> pd.DataFrame:
     """The table's rows, in order, with `prediction` and, if `Calibrated`, `lower` and `upper`.
@@ -35,7 +36,7 @@ def predict_table(
     `x`, `y` and `crs` matter only to a model that uses location, and default to those of its
     plots. The other parameters are those of `predict_raster`.
     """
-    predictor, rows = Predictor(model, "predict"), Table.read(table)
+    predictor, rows = Predictor(model, missing), Table.read(table)
     predictor.bind(rows.names, len(rows.rows), features, categorical)
     fills = Nodata.parse([*predictor.metadata.get("nodata", ()), *nodata])
     classes = [predictor.inputs[name] for name in predictor.categorical]

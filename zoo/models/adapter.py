@@ -15,6 +15,7 @@ from sklearn.utils.metaestimators import available_if
 
 from zoo.models.abilities import GivesTrees, ReadsReserved, gives_intervals
 from zoo.models.base import FrameRegressor
+from zoo.models.classes import respelled
 from zoo.models.encoding import Encoder
 from zoo.models.registry import create, name_of
 from zoo.runtime.errors import InputError
@@ -76,6 +77,10 @@ class Adapted(FrameRegressor):
     def _fit(self, frame: pd.DataFrame, y: np.ndarray) -> None:
         self.__dict__.pop("_predictor", None)
         self.encoder_ = Encoder.learn(self.schema_, frame)
+        self.classes_in_ = {
+            name: (str(frame[name].dtype), pd.Categorical(frame[name]).categories.tolist())
+            for name in self.schema_.categories
+        }
         self.reserved_ = [name for name in self.reserved_columns if name in frame]
         self.estimator_ = clone(self.estimator).fit(self._inputs(frame), y)
 
@@ -97,7 +102,9 @@ class Adapted(FrameRegressor):
         if isinstance(first, ColumnTransformer | FrameRegressor) or (
             accepts.allow_nan and (accepts.string or not self.schema_.categories)
         ):
-            inputs = frame[list(self.schema_.features)]
+            inputs = frame[list(self.schema_.features)].copy(deep=False)
+            for name, (dtype, known) in self.classes_in_.items():
+                inputs[name] = pd.Series(respelled(frame[name], known), frame.index).astype(dtype)
         else:
             matrix = self.encoder_.matrix(frame, np.float64)[:, : len(self.encoder_.names)]
             inputs = pd.DataFrame(matrix, frame.index, self.encoder_.names, copy=False)

@@ -52,6 +52,7 @@ class FrameRegressor(RegressorMixin, BaseEstimator):
         target = as_target(y, len(frame))
         validate_data(self, frame if has_names(X) else frame[:1].to_numpy(), skip_check_array=True)
         self.schema_ = Schema.learn(frame)
+        self.crs_ = frame.attrs.get("crs")  # of _x and _y, as `load_plots` leaves it
         self._fit(frame, target)
         return self
 

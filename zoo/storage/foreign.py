@@ -7,7 +7,14 @@ from zoo.models.registry import registered
 from zoo.runtime.errors import InputError, listing
 
 _LIBRARIES = {"sklearn", "xgboost", "lightgbm", "catboost", "zoo"}
-_CONTAINERS = {"collections.OrderedDict", "collections.defaultdict", "numpy.dtype"}
+# What scikit-learn's own models hold besides classes. A partial's function is checked as well.
+_HARMLESS = {
+    *["collections.OrderedDict", "collections.defaultdict", "numpy.dtype", "functools.partial"],
+    "sklearn.utils.validation.check_array",
+    "sklearn.feature_selection._mutual_info.mutual_info_regression",
+    "sklearn.feature_selection._univariate_selection.f_regression",
+    "sklearn.feature_selection._univariate_selection.r_regression",
+}
 
 
 def full_name(cls: type) -> str:
@@ -45,8 +52,8 @@ def _known(name: str) -> bool:
     module, _, attribute = name.rpartition(".")
     package = module.partition(".")[0]
     plugins = {e.module.partition(".")[0] for entries in registered().values() for e in entries}
-    if name in _CONTAINERS or package not in _LIBRARIES | plugins or "__main__" in module:
-        return name in _CONTAINERS
+    if name in _HARMLESS or package not in _LIBRARIES | plugins or "__main__" in module:
+        return name in _HARMLESS
     try:
         found = getattr(importlib.import_module(module), attribute)
     except (ImportError, AttributeError):

@@ -11,7 +11,7 @@ from zoo.assessment.alarms import skill_alarms
 from zoo.assessment.ranking import rank
 from zoo.mapping.rasters import predict_raster
 from zoo.models.adapter import adapt_all
-from zoo.runtime.errors import InputError, warn
+from zoo.runtime.errors import InputError, ZooError, warn
 from zoo.runtime.files import PathLike, check_output, whole_folder
 from zoo.runtime.progress import log
 from zoo.runtime.threads import job_limit
@@ -127,7 +127,13 @@ def score_models(
 
 def _fit(plan: Plan) -> Calibrated:
     log.info(f"Fitting {', '.join(plan.candidates)}.")
-    model = plan.calibrated().fit(plan.plots.X, plan.y)
+    try:
+        model = plan.calibrated().fit(plan.plots.X, plan.y)
+    except (ZooError, MemoryError):
+        raise
+    except Exception as error:  # each library has errors of its own
+        remedy = "Check --set." if plan.settings.params else "Choose another with --models."
+        raise InputError(f"The model cannot be fitted ({str(error).strip()}). {remedy}") from error
     model.scheme_ = plan.folds.scheme if plan.folds.labels is not None else "kNNDM"
     if len(plan.candidates) > 1:
         log.info(f"Chose {_chosen_name(plan, model)}.")

@@ -45,6 +45,11 @@ class Native:
         """The training categories of each category column; None to leave them to the library."""
         return None if _category_columns(frame) else {}
 
+    @property
+    def classes(self) -> dict[str, list]:
+        """The columns that were categories in training, with their values if those are kept."""
+        return {}
+
     def accepts(self, X: np.ndarray) -> bool:
         """False if the library would refuse these values, so that it gets to say why."""
         return True
@@ -133,7 +138,7 @@ class XGBoost(Native):
         columns = _category_columns(frame)
         if not columns:
             return {}
-        known = self._categories
+        known = self.classes
         # XGBoost raises its own error for a category that it has not seen.
         if set(columns) != set(known) or any(
             not frame[name].cat.categories.isin(known[name]).all() for name in columns
@@ -142,7 +147,7 @@ class XGBoost(Native):
         return known
 
     @cached_property
-    def _categories(self) -> dict[str, list]:
+    def classes(self) -> dict[str, list]:
         if not hasattr(self.booster, "get_categories"):
             return {}
         pairs = self.booster.get_categories(export_to_arrow=True).to_arrow()
@@ -185,6 +190,16 @@ class LightGBM(Native):
         columns, known = _category_columns(frame), self.booster.pandas_categorical or []
         return dict(zip(columns, known, strict=True)) if len(columns) == len(known) else None
 
+    @property
+    def classes(self) -> dict[str, list]:
+        params, names = self.booster.params, self.booster.feature_name()
+        columns = params.get("categorical_column") or params.get("categorical_feature") or []
+        known = self.booster.pandas_categorical or []
+        # Ordered categories count as numbers to LightGBM, so their columns cannot be told.
+        if len(columns) != len(known) or not all(isinstance(each, int) for each in columns):
+            return {}
+        return {names[column]: values for column, values in zip(columns, known, strict=True)}
+
     def predict(self, X: Any, threads: int) -> np.ndarray:
         if hasattr(self.model, "classes_"):
             return self.model.predict(X, num_threads=threads)
@@ -207,6 +222,11 @@ class CatBoost(Native):
     def size(self) -> tuple[int, int]:
         leaves = self.model.get_tree_leaf_counts()
         return len(leaves), 2 * int(leaves.sum())
+
+    @property
+    def classes(self) -> dict[str, list]:
+        names = self.model.feature_names_
+        return {names[column]: [] for column in self.model.get_cat_feature_indices()}
 
     def predict(self, X: Any, threads: int) -> np.ndarray:
         return self.model.predict(X, thread_count=threads)

@@ -83,8 +83,8 @@ class Sample:
         kept = [(a, b[self.scored[b]]) for a, b in splits if self.scored[b].any()]
         if not kept or not all(len(train) for train, _ in kept):
             raise InputError(
-                f"All plots (n_samples={len(self.units)}) are in one cluster, place, group or "
-                "year, so none can be held out. Choose another --cv, or check --cluster."
+                f"All plots (n_samples={len(self.units)}) are linked by cluster, place, group "
+                "or year, so none can be held out. Choose another --cv, or check --cluster."
             )
         return kept
 
@@ -111,15 +111,21 @@ class Sample:
 
 @dataclass(frozen=True)
 class Assignment:
-    """Fold numbers as (repeat, row), where -1 always trains, and the scheme's name for scores."""
+    """Fold numbers as (repeat, row), where -1 always trains, and the scheme's name for scores.
+
+    With `units`, a row does not train while another of its unit is tested.
+    """
 
     labels: np.ndarray
     scheme: str
+    units: np.ndarray | None = None
 
     def splits(self) -> Iterator[Split]:
         for labels in np.atleast_2d(self.labels):
             for fold in np.unique(labels[labels >= 0]):
-                yield np.flatnonzero(labels != fold), np.flatnonzero(labels == fold)
+                tested = labels == fold
+                barred = tested if self.units is None else np.isin(self.units, self.units[tested])
+                yield np.flatnonzero(~barred), np.flatnonzero(tested)
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,12 +201,11 @@ class GroupFolds(Splitter):
             groups, noun = sample.units, "clusters"
         else:
             groups, noun = _codes(sample.column(GROUP, "--group or --cluster")), "groups"
-        labels = sample.keep_units(groups)
+        labels = groups
         if self.n_splits is not None:
             labels = sample.deal(labels, self.n_splits, self.random_state)
-        return Assignment(
-            labels, describe(f"{noun} held out", sample.count(labels), self.n_splits, noun)
-        )
+        scheme = describe(f"{noun} held out", sample.count(labels), self.n_splits, noun)
+        return Assignment(labels, scheme, sample.units)
 
 
 @dataclass(frozen=True, eq=False)
