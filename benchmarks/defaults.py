@@ -5,16 +5,15 @@
 Both get the same three random folds, of at most 20,000 plots, and the same encoded features.
 """
 
-import json
-import os
 import sys
 import time
-from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from catboost import CatBoostRegressor
 from lightgbm import LGBMRegressor
 from sklearn import ensemble
+from tables import features_of, read_table, table_names
 from timing import geometric_mean, machine, markdown_table
 from xgboost import XGBRegressor
 
@@ -30,28 +29,20 @@ LIBRARY_DEFAULTS = {
 }
 
 
-def table(task_file: Path) -> tuple[pd.DataFrame, pd.Series]:
-    task = json.loads(task_file.read_text())
-    rows = task_file.with_name(task["table"])
-    rows = pd.read_parquet(rows) if rows.suffix == ".parquet" else pd.read_csv(rows)
-    rows = rows.dropna(subset=task["target"]).sample(frac=1, random_state=0)[:20_000]
-    X = rows[task["features"]].astype(dict.fromkeys(task["categorical"], "category"))
-    return X, rows[task["target"]]
-
-
-def rmse_and_seconds(model: object, X: pd.DataFrame, y: pd.Series) -> tuple[float, float]:
+def rmse_and_seconds(model: object, X: pd.DataFrame, y: np.ndarray) -> tuple[float, float]:
     start = time.perf_counter()
     return zoo.leaderboard([model], X, y, cv=3, jobs=1)["rmse"].item(), time.perf_counter() - start
 
 
 def main() -> None:
     results = []
-    for task_file in sorted(Path(os.environ["ZOO_DATA"]).glob("*/task.json")):
-        X, y = table(task_file)
+    for table in table_names(["*"]):
+        X, y = read_table(table)
+        X = features_of(X)
         for name, default in LIBRARY_DEFAULTS.items():
             ours, theirs = rmse_and_seconds(name, X, y), rmse_and_seconds(default, X, y)
             results.append((name, ours[0] / theirs[0], ours[1] / theirs[1]))
-            print(task_file.parent.name, len(y), name, *ours, *theirs, file=sys.stderr)
+            print(table, len(y), name, *ours, *theirs, file=sys.stderr)
     rows = []
     for name, each in pd.DataFrame(results, columns=["model", "rmse", "time"]).groupby("model"):
         rmse = f"{geometric_mean(each.rmse):.3f} ({each.rmse.min():.2f} to {each.rmse.max():.2f})"

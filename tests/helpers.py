@@ -1,9 +1,13 @@
 """Small rasters and tables with known values."""
 
+from typing import ClassVar
+
 import numpy as np
 import pandas as pd
 import rasterio
 from affine import Affine
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.linear_model import Ridge
 
 UTM = "EPSG:32633"
 WEST, NORTH, CELL = 500_000, 5_300_000, 30
@@ -57,3 +61,29 @@ def clustered_places(clusters=12, size=15, seed=0):
         0, 300, (len(cluster), 2)
     )
     return pd.DataFrame(points, columns=["_x", "_y"]), cluster
+
+
+class Counted(RegressorMixin, BaseEstimator):
+    """Ridge regression that notes each fit's penalty, and fails if it is too large."""
+
+    fits: ClassVar[list] = []
+
+    def __init__(self, alpha=1.0, fail_above=np.inf):
+        self.alpha = alpha
+        self.fail_above = fail_above
+
+    def fit(self, X, y):
+        if self.alpha > self.fail_above:
+            raise ValueError(f"alpha {self.alpha} is too large")
+        self.fits.append(self.alpha)
+        self.ridge_ = Ridge(self.alpha).fit(X, y)
+        return self
+
+    def predict(self, X):
+        return self.ridge_.predict(X)
+
+
+def noise_table(rows=60, features=200, seed=0):
+    random = np.random.default_rng(seed)
+    X = pd.DataFrame(random.normal(size=(rows, features))).add_prefix("f")
+    return X, random.normal(100, 20, rows)

@@ -18,8 +18,11 @@ from .study.demo import demo as demo
 from .study.jobs import fit as fit
 from .study.jobs import run as run
 from .study.jobs import score_models as score_models
+from .study.tuning import tune as tune
 from .trees import compile_trees as compile_trees
 from .tuning.best_of import BestOf as BestOf
+from .tuning.selected import Selected as Selected
+from .tuning.tuned import Tuned as Tuned
 from .uncertainty.calibrated import Calibrated as Calibrated
 from .validation.knndm import KNNDM as KNNDM
 from .validation.knndm import InnerFolds as InnerFolds

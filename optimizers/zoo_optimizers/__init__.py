@@ -1,1 +1,6 @@
-"""Optimizers: Optuna samplers that the core finds through the `zoo.optimizers` entry points."""
+"""Optimizers as Optuna samplers, and the ensemble that they tune."""
+
+import lazy_loader
+
+# Applying a saved ensemble needs no sampler, and so no Optuna.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,24 +1,5 @@
 """The built-in models. The core finds them through entry points, as it finds a stranger's."""
 
-from zoo_plugins.baselines import CoordinatesRegressor, MeanRegressor
-from zoo_plugins.boosting import (
-    AdaBoostRegressor,
-    CatBoostRegressor,
-    LightGBMRegressor,
-    XGBoostRegressor,
-)
-from zoo_plugins.forests import ExtraTreesRegressor, RandomForestRegressor
-from zoo_plugins.linear import LinearRegressor, OLSRegressor
+import lazy_loader
 
-__all__ = [
-    "AdaBoostRegressor",
-    "CatBoostRegressor",
-    "CoordinatesRegressor",
-    "ExtraTreesRegressor",
-    "LightGBMRegressor",
-    "LinearRegressor",
-    "MeanRegressor",
-    "OLSRegressor",
-    "RandomForestRegressor",
-    "XGBoostRegressor",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -9,6 +9,7 @@ from sklearn.utils import Tags
 
 from zoo.data.schema import PLACE, SCORED
 from zoo.models.base import FrameRegressor
+from zoo.models.spaces import Space
 from zoo.runtime.errors import InputError
 from zoo.runtime.threads import thread_count
 from zoo.validation.folds import inner_splits
@@ -54,6 +55,9 @@ class CoordinatesRegressor(FrameRegressor):
     def __init__(self, n_neighbors: int | None = None, cv: Any = None) -> None:
         self.n_neighbors = n_neighbors
         self.cv = cv
+
+    def search_space(self, n_plots: int) -> Space:
+        return {"n_neighbors": (1, MOST_NEIGHBOURS, "log")}
 
     def _fit(self, frame: pd.DataFrame, y: np.ndarray) -> None:
         self.points_, self.values_ = self._points(frame), y

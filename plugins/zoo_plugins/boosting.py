@@ -1,16 +1,29 @@
 """Boosted trees. Each library is imported only when its model trains."""
 
-from typing import Any
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, ClassVar, Self
 
+import numpy as np
 from sklearn import ensemble
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils import check_random_state
 
+from zoo.models.spaces import Space
 from zoo.runtime.threads import thread_count
-from zoo_plugins.tree_model import TreeRegressor, by_size
+from zoo_plugins.tree_model import BoostedRegressor, Once, by_size
+
+_AFTER_BINNING = (
+    *["learning_rate", "max_depth", "num_leaves", "min_child_samples", "subsample"],
+    *["colsample_bynode", "reg_lambda", "n_jobs"],
+)
+_CATBOOST_BINNING = (
+    *["border_count", "feature_border_type", "per_float_feature_quantization"],
+    "ignored_features",
+)
 
 
-class _GradientBoosting(TreeRegressor):
+class _GradientBoosting(BoostedRegressor):
     """Few plots get shallow trees and small steps; many plots get deeper and more trees.
 
     Parameters
@@ -22,8 +35,16 @@ class _GradientBoosting(TreeRegressor):
     l2
         The penalty on leaf values.
     params
-        Further parameters for the library, under its own names.
+        Further parameters for the library, under its own names. `set_params` and search spaces
+        reach one as `params__name`.
     """
+
+    _by_size: ClassVar = {
+        "n_estimators": (120, 400),
+        "learning_rate": (0.035, 0.05),
+        "max_depth": (3, 8),
+        "min_samples_leaf": (4, 40),
+    }
 
     def __init__(
         self,
@@ -50,12 +71,29 @@ class _GradientBoosting(TreeRegressor):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
+    def set_params(self, **params: Any) -> Self:
+        inner = {k: params.pop(k) for k in list(params) if k.startswith("params__")}
+        super().set_params(**params)
+        if inner:
+            named = {key.removeprefix("params__"): value for key, value in inner.items()}
+            self.params = (self.params or {}) | named
+        return self
+
+    def search_space(self, n_plots: int) -> Space:
+        return {
+            "n_estimators": (10, by_size(None, n_plots, 200, 600)),
+            "learning_rate": (0.015, 0.25, "log"),
+            "max_depth": (1, by_size(None, n_plots, 6, 12)),
+            "min_samples_leaf": (1, by_size(None, n_plots, 20, 200), "log"),
+            "subsample": (0.4, 1.0),
+            "colsample": (0.15, 1.0),
+            "l2": (0.1, 100.0, "log"),
+        }
+
     def _settings(self, n_plots: int, **own: Any) -> dict[str, Any]:
-        seed = self.random_state
+        seed, sized = self.random_state, self.settings_for(n_plots)
         shared = {
-            "n_estimators": by_size(self.n_estimators, n_plots, 120, 400),
-            "learning_rate": by_size(self.learning_rate, n_plots, 0.035, 0.05),
-            "max_depth": by_size(self.max_depth, n_plots, 3, 8),
+            **{name: sized[name] for name in ("n_estimators", "learning_rate", "max_depth")},
             "subsample": self.subsample if n_plots >= 10 else 1.0,
             "reg_lambda": self.l2,
             "random_state": seed
@@ -65,7 +103,9 @@ class _GradientBoosting(TreeRegressor):
         return shared | own | (self.params or {})
 
     def _leaf_size(self, n_plots: int) -> int:
-        return by_size(self.min_samples_leaf, n_plots, 4 if n_plots >= 40 else 1, 40)
+        if n_plots < 40:
+            return self.min_samples_leaf or 1
+        return self.settings_for(n_plots)["min_samples_leaf"]
 
     def _threads(self, n_plots: int) -> int:
         # On small tables threads spend their time waiting for each other.
@@ -87,6 +127,32 @@ class XGBoostRegressor(_GradientBoosting):
             )
         )
 
+    def _train(self, matrix: np.ndarray, y: np.ndarray, once: Once) -> Any:
+        import xgboost
+
+        native = self.native(len(y))
+        if native.tree_method not in (None, "hist"):  # the others take no binned data
+            return native.fit(matrix, y).get_booster()
+        binning = {"max_bin": native.max_bin, "missing": native.missing}
+        data = once(
+            ("xgboost", repr(binning)),
+            lambda: xgboost.QuantileDMatrix(matrix, y, nthread=native.n_jobs, **binning),
+        )
+        # On small tables, a third of `xgboost.train` goes to callbacks and to checking names.
+        booster: Any = xgboost.Booster(native.get_xgb_params(), [data])
+        booster._assign_dmatrix_features = lambda data: None
+        for step in range(native.get_num_boosting_rounds()):
+            booster.update(data, step)
+        return booster
+
+    def _stages(self, trained: Any, test: np.ndarray, counts: Sequence[int]) -> np.ndarray:
+        from xgboost import DMatrix
+
+        # XGBoost goes on from its last prediction for these rows, which beats converting it.
+        rows = DMatrix(test, missing=(self.params or {}).get("missing"), nthread=1)
+        predict = partial(trained.predict, rows, validate_features=False)
+        return np.array([predict(iteration_range=(0, count)) for count in counts], float)
+
 
 class LightGBMRegressor(_GradientBoosting):
     """Gradient boosting by LightGBM, whose trees grow leaf by leaf."""
@@ -103,6 +169,7 @@ class LightGBMRegressor(_GradientBoosting):
                 else by_size(None, n_plots, 6, 96),
                 min_child_samples=self._leaf_size(n_plots),
                 min_data_in_bin=1,
+                feature_pre_filter=False,  # so that the same bins serve every leaf size
                 colsample_bynode=self.colsample,
                 subsample_freq=1,  # without it `subsample` does nothing
                 deterministic=True,
@@ -112,9 +179,51 @@ class LightGBMRegressor(_GradientBoosting):
             )
         )
 
+    def _train(self, matrix: np.ndarray, y: np.ndarray, once: Once) -> Any:
+        import lightgbm
+
+        settings = self.native(len(y)).get_params()
+        rounds = settings.pop("n_estimators")
+        unused = ("importance_type", "class_weight")
+        settings = {k: v for k, v in settings.items() if v is not None and k not in unused}
+        binning = {k: v for k, v in settings.items() if k not in _AFTER_BINNING}
+        data = once(
+            ("lightgbm", repr(binning)),
+            lambda: lightgbm.Dataset(matrix, y, params=binning).construct(),
+        )
+        # A round that finds no split adds no tree, so rounds and trees are counted apart.
+        trees: list[int] = []
+        booster: Any = lightgbm.train(
+            settings,
+            data,
+            rounds,
+            callbacks=[lambda state: trees.append(state.model.num_trees())],
+            keep_training_booster=True,  # or it is written to text and read back
+        )
+        booster.trees_by_round = trees
+        return booster
+
+    def _stages(self, trained: Any, test: np.ndarray, counts: Sequence[int]) -> np.ndarray:
+        trees = np.take(trained.trees_by_round, np.subtract(counts, 1), mode="clip")
+        return super()._stages(trained, test, trees.tolist())
+
 
 class CatBoostRegressor(_GradientBoosting):
     """Gradient boosting of symmetric trees by CatBoost."""
+
+    # Symmetric trees are weaker, so they take more and longer steps.
+    _by_size: ClassVar = {
+        "n_estimators": (200, 600),
+        "learning_rate": (0.04, 0.09),
+        "max_depth": (4, 8),
+    }
+
+    def search_space(self, n_plots: int) -> Space:
+        space = {k: v for k, v in super().search_space(n_plots).items() if k != "min_samples_leaf"}
+        return space | {
+            "n_estimators": (10, by_size(None, n_plots, 300, 800)),
+            "max_depth": (1, by_size(None, n_plots, 6, 9)),
+        }
 
     def native(self, n_plots: int) -> Any:
         import catboost
@@ -122,10 +231,6 @@ class CatBoostRegressor(_GradientBoosting):
         return catboost.CatBoostRegressor(
             **self._settings(
                 n_plots,
-                # Symmetric trees are weaker, so they take more and longer steps.
-                n_estimators=by_size(self.n_estimators, n_plots, 200, 600),
-                learning_rate=by_size(self.learning_rate, n_plots, 0.04, 0.09),
-                max_depth=by_size(self.max_depth, n_plots, 4, 8),
                 bootstrap_type="Bernoulli",
                 rsm=self.colsample,
                 border_count=by_size(None, n_plots, 32, 254),
@@ -135,9 +240,24 @@ class CatBoostRegressor(_GradientBoosting):
             )
         )
 
+    def _train(self, matrix: np.ndarray, y: np.ndarray, once: Once) -> Any:
+        from catboost import Pool
 
-class AdaBoostRegressor(TreeRegressor):
+        native = self.native(len(y))
+        binning = {k: v for k, v in native.get_params().items() if k in _CATBOOST_BINNING}
+
+        def binned() -> Any:
+            data = Pool(matrix, y, thread_count=self._threads(len(y)))
+            data.quantize(**binning)
+            return data
+
+        return native.fit(once(("catboost", repr(binning)), binned))
+
+
+class AdaBoostRegressor(BoostedRegressor):
     """AdaBoost.R2 by scikit-learn: the weighted median of its trees."""
+
+    _by_size: ClassVar = {"max_depth": (4, 10)}
 
     def __init__(
         self,
@@ -145,18 +265,31 @@ class AdaBoostRegressor(TreeRegressor):
         n_estimators: int = 50,
         learning_rate: float = 0.1,
         max_depth: int | None = None,
+        min_samples_leaf: int = 3,
+        max_features: float = 0.4,
         loss: str = "exponential",
         random_state: int | None = 0,
     ) -> None:
         self.n_estimators = n_estimators
         self.learning_rate = learning_rate
         self.max_depth = max_depth
+        self.min_samples_leaf = min_samples_leaf
+        self.max_features = max_features
         self.loss = loss
         self.random_state = random_state
 
+    def search_space(self, n_plots: int) -> Space:
+        return {
+            "n_estimators": (10, 60),
+            "learning_rate": (0.01, 1.0, "log"),
+            "max_depth": (2, by_size(None, n_plots, 7, 12)),
+        }
+
     def native(self, n_plots: int) -> ensemble.AdaBoostRegressor:
         tree = DecisionTreeRegressor(
-            max_depth=by_size(self.max_depth, n_plots, 4, 10), min_samples_leaf=3, max_features=0.4
+            max_depth=self.settings_for(n_plots)["max_depth"],
+            min_samples_leaf=self.min_samples_leaf,
+            max_features=self.max_features,
         )
         return ensemble.AdaBoostRegressor(
             tree,

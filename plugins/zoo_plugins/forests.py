@@ -1,14 +1,16 @@
 """Averages of deep trees, trained by scikit-learn."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from sklearn import ensemble
 
+from zoo.models.spaces import Space
 from zoo.runtime.threads import thread_count
 from zoo_plugins.tree_model import TreeRegressor, by_size
 
 # Beyond this, each tree of a random forest draws only so many plots.
 MOST_PLOTS_IN_A_TREE = 20_000
+_BY_SIZE: dict[str, tuple[float, float]] = {"n_estimators": (150, 64), "min_samples_leaf": (2, 6)}
 
 
 class _Forest(TreeRegressor):
@@ -29,11 +31,14 @@ class _Forest(TreeRegressor):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def _settings(self, n_plots: int, max_features: float) -> dict[str, Any]:
+    def search_space(self, n_plots: int) -> Space:
         return {
-            "n_estimators": by_size(self.n_estimators, n_plots, 150, 64),
-            "max_features": self.max_features or max_features,
-            "min_samples_leaf": by_size(self.min_samples_leaf, n_plots, 2, 6),
+            "max_features": (0.1, 1.0),
+            "min_samples_leaf": (1, by_size(None, n_plots, 12, 100), "log"),
+        }
+
+    def _settings(self, n_plots: int) -> dict[str, Any]:
+        return self.settings_for(n_plots) | {
             "max_depth": self.max_depth,
             # Threads only contend for the GIL while trees are small.
             "n_jobs": thread_count(self.n_jobs) if n_plots > 500 else 1,
@@ -44,13 +49,17 @@ class _Forest(TreeRegressor):
 class RandomForestRegressor(_Forest):
     """Breiman's random forest."""
 
+    _by_size: ClassVar = _BY_SIZE | {"max_features": (0.4, 0.4)}
+
     def native(self, n_plots: int) -> ensemble.RandomForestRegressor:
         drawn = MOST_PLOTS_IN_A_TREE if n_plots > MOST_PLOTS_IN_A_TREE else None
-        return ensemble.RandomForestRegressor(max_samples=drawn, **self._settings(n_plots, 0.4))
+        return ensemble.RandomForestRegressor(max_samples=drawn, **self._settings(n_plots))
 
 
 class ExtraTreesRegressor(_Forest):
     """Extremely randomised trees, which give smoother maps than a random forest."""
 
+    _by_size: ClassVar = _BY_SIZE | {"max_features": (0.7, 0.7)}
+
     def native(self, n_plots: int) -> ensemble.ExtraTreesRegressor:
-        return ensemble.ExtraTreesRegressor(**self._settings(n_plots, 0.7))
+        return ensemble.ExtraTreesRegressor(**self._settings(n_plots))

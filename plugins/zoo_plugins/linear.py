@@ -7,6 +7,7 @@ import pandas as pd
 
 from zoo.models.base import MatrixRegressor
 from zoo.models.encoding import Encoder
+from zoo.models.spaces import Space
 from zoo.runtime.errors import InputError
 from zoo.validation.folds import inner_splits
 
@@ -43,6 +44,9 @@ class LinearRegressor(OLSRegressor):
     def __init__(self, alpha: float | None = None, cv: Any = None) -> None:
         self.alpha = alpha
         self.cv = cv
+
+    def search_space(self, n_plots: int) -> Space:
+        return {"alpha": (float(_PENALTIES[0]), float(_PENALTIES[-1]), "log")}
 
     def _fit(self, frame: pd.DataFrame, y: np.ndarray) -> None:
         self.alpha_ = self._best_penalty(frame, y) if self.alpha is None else float(self.alpha)

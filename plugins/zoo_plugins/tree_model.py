@@ -1,12 +1,18 @@
 """What every built-in tree model shares."""
 
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
 from zoo.models.base import MatrixRegressor
+from zoo.models.trial_fold import TrialFold
 from zoo.trees import to_forest
+from zoo.trees.stages import predict_stages
+
+# Gives what a function makes, or what it made before under the same key.
+Once = Callable[[Hashable, Callable[[], Any]], Any]
 
 
 class TreeRegressor(MatrixRegressor):
@@ -17,19 +23,46 @@ class TreeRegressor(MatrixRegressor):
     """
 
     _dtype = np.float32
+    # For each parameter that follows the number of plots: its values at 100 and at 100,000.
+    _by_size: ClassVar[dict[str, tuple[float, float]]] = {}
+
+    def settings_for(self, n_plots: int) -> dict[str, Any]:
+        """The values of those parameters on so many plots."""
+        return {k: by_size(getattr(self, k), n_plots, *ends) for k, ends in self._by_size.items()}
 
     def native(self, n_plots: int) -> Any:
         """The unfitted library model that this one trains on so many plots."""
         raise NotImplementedError
 
     def _fit_matrix(self, matrix: np.ndarray, y: np.ndarray) -> None:
-        if np.ptp(y) == 0 or not np.ptp(matrix, axis=0).any():  # some libraries refuse these
+        if _nothing_to_learn(matrix, y):
             self.forest_ = to_forest(DecisionTreeRegressor().fit(matrix[:1], [y.mean()]))
         else:
-            self.forest_ = to_forest(self.native(len(y)).fit(matrix, y))
+            self.forest_ = to_forest(self._train(matrix, y, lambda _, make: make()))
+
+    def _train(self, matrix: np.ndarray, y: np.ndarray, once: Once) -> Any:
+        return self.native(len(y)).fit(matrix, y)
 
     def _predict_matrix(self, matrix: np.ndarray) -> np.ndarray:
         return self.forest_.predict(matrix)
+
+
+class BoostedRegressor(TreeRegressor):
+    """Each tree builds on those before, so one fit scores every smaller number of trees."""
+
+    def predict_stages(self, fold: TrialFold, counts: Sequence[int]) -> np.ndarray:
+        train, test = fold.matrices
+        if _nothing_to_learn(train, fold.y):
+            return np.full((len(counts), len(test)), fold.y.mean())
+        return self._stages(self._train(train, fold.y, fold.once), test, counts)
+
+    def _stages(self, trained: Any, test: np.ndarray, counts: Sequence[int]) -> np.ndarray:
+        return predict_stages(to_forest(trained), test, counts)
+
+
+def _nothing_to_learn(matrix: np.ndarray, y: np.ndarray) -> bool:
+    """Some libraries refuse such data."""
+    return bool(np.ptp(y) == 0 or not np.ptp(matrix, axis=0).any())
 
 
 def by_size(given: Any, n_plots: int, at_100: float, at_100_000: float) -> Any:

@@ -10,7 +10,7 @@ from sklearn.preprocessing import StandardScaler
 import zoo
 
 TREES = ["random-forest", "extra-trees", "xgboost", "lightgbm", "catboost", "adaboost"]
-LEARNERS = ["ols", "linear", *TREES]
+LEARNERS = ["ols", "linear", "gaussian-process", *TREES]
 
 
 @pytest.mark.parametrize("name", ["mean", "coordinates", *LEARNERS, "example"])

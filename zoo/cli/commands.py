@@ -7,7 +7,8 @@ from typer import Argument, Exit, Option, Typer
 
 import zoo
 from zoo.cli.options import STUDY, with_options
-from zoo.cli.printing import print_leaderboard, print_study, print_table
+from zoo.cli.printing import print_leaderboard, print_study, print_table, print_tuning
+from zoo.models.registry import OPTIMIZERS, registered
 from zoo.runtime.errors import InputError
 from zoo.runtime.files import check_output
 
@@ -137,15 +138,27 @@ def leaderboard(
 
 
 @app.command()
+@with_options(*(name for name in STUDY if name not in ("select", "selector")))
+def tune(
+    plots: Plots,
+    out: Annotated[Path | None, Option(help="The folder to write.", metavar="DIR")] = None,
+    **options: Any,
+) -> None:
+    """Search one model's settings. After a kill, the same command resumes."""
+    print_tuning(zoo.tune(plots, out=out, **options))
+
+
+@app.command()
 def models(
     check: Annotated[bool, Option("--check", help="Also import each model.")] = False,
 ) -> None:
-    """List the registered models."""
+    """List the registered models and optimizers."""
     rows = [
         [m.name, m.distribution, f"UNAVAILABLE: {m.problem}" if m.problem else m.summary]
         for m in zoo.list_models(check)
     ]
     print_table(["model", "from", "what it is"], rows, numeric=False)
+    print(f"\nOptimizers: {', '.join(sorted(registered(OPTIMIZERS)))}.")
 
 
 def _write(make_table: Any, out: Path, overwrite: bool, inputs: list[Path]) -> None:

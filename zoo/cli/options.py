@@ -13,6 +13,7 @@ from typer import Option
 from zoo.runtime.errors import InputError
 
 _DATA, _MODELS, _FOLDS, _RUNNING = "Data", "Models", "Validation", "Running"
+_SEARCH = "Tuning and feature selection"
 _NAMES = "A,B"
 
 # name: (type, panel, metavar, help)
@@ -34,11 +35,22 @@ _OPTIONS: dict[str, tuple[Any, str, str | None, str]] = {
     "group": (str, _DATA, "COL", "Groups such as forest types, for --cv groups."),
     "cluster": (str, _DATA, "COL", "Plots that share this label stay in one fold."),
     "time": (str, _DATA, "COL", "The plots' years or dates, for --cv year."),
-    "models": (list[str], _MODELS, _NAMES, "The candidates; see `zoo models`."),
+    "models": (list[str], _MODELS, _NAMES, "The candidates, by default auto; see `zoo models`."),
     "params": (list[str], _MODELS, "[MODEL.]KEY=VALUE", "A model's parameter. Repeat it."),
     "level": (float, _MODELS, "SHARE", "The intervals' level, by default 0.9."),
     "effort": (str, _MODELS, "quick|standard|thorough", "How many fits to spend."),
     "seed": (int, _MODELS, "N", "One seed gives one result; by default 0."),
+    "optimizer": (
+        str,
+        _SEARCH,
+        "NAME",
+        "Tune with gp, gjo, tpe, random, grid or mealpy:ALGORITHM.",
+    ),
+    "trials": (int, _SEARCH, "N", "The length of a search; by default it follows --effort."),
+    "patience": (int, _SEARCH, "N", "End a search after so many trials without a gain."),
+    "time_limit": (float, _SEARCH, "SECONDS", "Cut the searches short, to about this in all."),
+    "select": (bool, _SEARCH, None, "Select features, inside the folds."),
+    "selector": (str, _SEARCH, "rfe|stepwise|forward", "How to select; by default rfe."),
     "cv": (str, _FOLDS, "SCHEME", "knndm (the default), kfold, loo, groups, blocks or year."),
     "folds": (int, _FOLDS, "N", "The number of folds: 10, or 5 at quick effort."),
     "repeats": (int, _FOLDS, "N", "Repeats of --cv kfold."),
@@ -49,7 +61,11 @@ _OPTIONS: dict[str, tuple[Any, str, str | None, str]] = {
     "overwrite": (bool, _RUNNING, None, "Replace earlier output."),
     "quiet": (bool, _RUNNING, None, "Show no progress."),
 }
-_SPELLINGS = {"params": ["--set"], "models": ["--models", "--model"]}
+_SPELLINGS = {
+    "params": ["--set"],
+    "models": ["--models", "--model"],
+    "trials": ["--trials", "--n-trials"],
+}
 STUDY = [name for name in _OPTIONS if name != "quiet"]
 
 
@@ -63,6 +79,8 @@ def with_options(*names: str) -> Callable[[Callable[..., None]], Callable[..., N
 
             own = {name: value for name, value in values.items() if name not in names}
             given = {n: _parsed(n, values[n]) for n in names if values[n] not in (None, [])}
+            if given.get("select") is False:  # a flag that is left out must not override a file
+                del given["select"]
             log.setLevel(logging.WARNING if quiet else logging.INFO)
             with ExitStack() as context:
                 if quiet:

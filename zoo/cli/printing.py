@@ -52,6 +52,7 @@ def print_study(study: Any) -> None:
         f"{100 * summary['level']:g}% intervals held {summary['coverage']:.1%} of the held-out "
         f"plots, and were {width} wide on average."
     )
+    _print_choices(summary)
     if summary["dropped"]:
         reasons = ", ".join(f"{count} {reason}" for reason, count in summary["dropped"].items())
         print(f"Plots dropped: {reasons}. They are listed in dropped.csv.")
@@ -66,6 +67,35 @@ def print_study(study: Any) -> None:
             f"{summary['scored_as']} chooses anew inside each fold. Its score is the one to report."
         )
     print(f"\nWritten to {study.folder}")
+
+
+def print_tuning(tuning: Any) -> None:
+    best = tuning.best
+    rmse = _score(best["search_rmse"], "rmse", best["search_rmse"])
+    states = ", ".join(f"{count} {state}" for state, count in best["trials"].items())
+    print(f"{best['model']}: {len(tuning.history)} trials ({states}). Folds: {best['cv']}.")
+    _print_choices(best)
+    by_member = best["settings"] if "weights" in best else {best["model"]: best["settings"]}
+    rows = [
+        [name, key, f"{value:.4g}" if isinstance(value, float) else str(value)]
+        for name, settings in by_member.items()
+        for key, value in settings.items()
+    ]
+    print_table(["model", "setting", "best value"], rows, numeric=False)
+    print(
+        f"\nThe best RMSE was {rmse}. The search chose on these folds, so do not report it: "
+        "`zoo run` with --optimizer gives the score of the whole search."
+    )
+    print(f"Written to {tuning.folder}")
+
+
+def _print_choices(facts: dict[str, Any]) -> None:
+    if "selected_features" in facts:
+        print(f"Selected features: {', '.join(facts['selected_features'])}.")
+    if "weights" in facts:
+        heaviest = sorted(facts["weights"].items(), key=lambda pair: -pair[1])
+        blend = ", ".join(f"{weight:.0%} {name}" for name, weight in heaviest if weight)
+        print(f"The blend: {blend}{'; with kriged residuals' if facts.get('kriged') else ''}.")
 
 
 def _score(value: float | None, name: str, rmse: float) -> str:

@@ -64,7 +64,8 @@ class Schema:
     def learn(cls, frame: pd.DataFrame) -> "Schema":
         features = tuple(name for name in frame.columns if name not in RESERVED)
         categories = {}
-        for name in features:
+        plain = {name for name, kind in frame.dtypes.items() if kind.kind in "biuf"}
+        for name in (name for name in features if name not in plain):
             if frame[name].dtype.kind in "mM":
                 raise InputError(f"The feature {name!r} holds dates. Give it as a decimal year.")
             if not is_numeric_dtype(frame[name].infer_objects()):

@@ -18,7 +18,8 @@ from zoo.models.base import FrameRegressor
 from zoo.models.classes import respelled, training_classes
 from zoo.runtime.errors import InputError, ZooError, listing, warn
 from zoo.storage.model_file import load
-from zoo.uncertainty.calibrated import INTERVAL_COLUMNS, Calibrated
+from zoo.uncertainty.calibrated import Calibrated
+from zoo.validation.loop import INTERVAL_COLUMNS
 
 
 class Predictor:

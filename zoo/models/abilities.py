@@ -1,9 +1,13 @@
 """What a model may offer beyond `fit` and `predict`. Harnesses ask for these, never for names."""
 
+from collections.abc import Sequence
 from typing import Any, Protocol, TypeGuard, runtime_checkable
 
 import numpy as np
 import pandas as pd
+
+from zoo.models.spaces import Space
+from zoo.models.trial_fold import TrialFold
 
 
 @runtime_checkable
@@ -27,6 +31,23 @@ def gives_intervals(model: object) -> TypeGuard[GivesIntervals]:
 class GivesTrees(Protocol):
     def trees(self) -> Any:
         """The fitted library model that makes this one's predictions from the same `X`."""
+
+
+@runtime_checkable
+class Searchable(Protocol):
+    def search_space(self, n_plots: int) -> Space:
+        """The settings worth searching on so many plots, and their ranges."""
+
+
+class ScoresStages(Protocol):
+    """A plain regressor has this if it has scikit-learn's `n_estimators` and `staged_predict`."""
+
+    def predict_stages(self, fold: TrialFold, counts: Sequence[int]) -> np.ndarray:
+        """Train once, and predict as (count, test row) what fits of so many trees would."""
+
+
+def scores_stages(model: object) -> TypeGuard[ScoresStages]:
+    return hasattr(model, "predict_stages")
 
 
 @runtime_checkable

@@ -1,7 +1,7 @@
 """The one adapter between the harnesses' X and a plain scikit-learn regressor."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -18,6 +18,7 @@ from zoo.models.base import FrameRegressor
 from zoo.models.classes import respelled
 from zoo.models.encoding import Encoder
 from zoo.models.registry import create, name_of
+from zoo.models.trial_fold import TrialFold
 from zoo.runtime.errors import InputError
 from zoo.trees import CompiledTrees, compile_trees
 
@@ -44,7 +45,7 @@ def adapt_all(models: Models, random_state: int | None = 0) -> dict[str, FrameRe
     if not isinstance(models, Mapping):
         named: dict[str, Model] = {}
         for model in [models] if isinstance(models, str) else models:
-            base = name = model if isinstance(model, str) else _default_name(model)
+            base = name = default_name(model)
             while name in named and named[name] is not model:
                 name = f"{base}-{sum(each.startswith(base) for each in named) + 1}"
             named[name] = model
@@ -91,6 +92,15 @@ class Adapted(FrameRegressor):
     def predict_interval(self, X: Any, level: float) -> pd.DataFrame:
         return self.estimator_.predict_interval(self._inputs(self._bind(X)), level)
 
+    @available_if(lambda self: hasattr(self.estimator, "staged_predict"))
+    def predict_stages(self, fold: TrialFold, counts: Sequence[int]) -> np.ndarray:
+        self.fit(fold.train, fold.y)
+        stages = {}
+        for count, stage in enumerate(self.estimator_.staged_predict(self._inputs(fold.test)), 1):
+            if count in counts:
+                stages[count] = stage.copy()
+        return np.array([stages.get(count, stage) for count in counts])  # it may stop early
+
     @cached_property
     def _predictor(self) -> CompiledTrees:
         # Compiled at once, so that a row's last digits do not depend on how many came before.
@@ -123,5 +133,5 @@ def _plain(place: int, name: str) -> str:
     return name if plain == name else f"{plain}_{place}"
 
 
-def _default_name(model: Any) -> str:
-    return name_of(type(model)) or type(model).__name__
+def default_name(model: Model) -> str:
+    return model if isinstance(model, str) else name_of(type(model)) or type(model).__name__

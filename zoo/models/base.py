@@ -8,7 +8,8 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, validate_data
 
-from zoo.data.schema import Schema
+from zoo.data.ground import ground_points
+from zoo.data.schema import PLACE, Schema
 from zoo.models.encoding import Encoder
 from zoo.runtime.errors import InputError, listing
 
@@ -35,6 +36,19 @@ def as_frame(X: Any) -> pd.DataFrame:
 def as_target(y: Any, rows: int) -> np.ndarray:
     _, target = check_X_y(np.zeros((rows, 1)), y, y_numeric=True)
     return target.astype(float)
+
+
+def ground_of(frame: pd.DataFrame, crs: Any) -> np.ndarray:
+    """The rows' `_x` and `_y` as points whose distances are true, for a model that uses place."""
+    if not set(PLACE) <= set(frame.columns):
+        raise InputError(
+            "The model uses location, so X needs the columns _x and _y. Add them, or fit it with "
+            "place=False."
+        )
+    x, y = frame[list(PLACE)].to_numpy(float).T
+    if not np.isfinite(x + y).all():
+        raise InputError("Some rows have no value in _x or _y. Leave those rows out.")
+    return ground_points(x, y, crs)
 
 
 class FrameRegressor(RegressorMixin, BaseEstimator):

@@ -9,7 +9,7 @@ from importlib.metadata import EntryPoint
 from importlib.util import find_spec
 from pathlib import Path
 
-from zoo.models.registry import distribution_of, model_class, registered
+from zoo.models.registry import distribution_of, load_plugin, registered
 from zoo.runtime.errors import InputError
 
 
@@ -34,7 +34,7 @@ def list_models(check: bool = False) -> list[ModelInfo]:
         summary, problem = _inspect(entries[0])
         if not problem and (check or len(entries) > 1):
             try:
-                model_class(name)
+                load_plugin(name)
             except InputError as error:
                 problem = str(error)
         models.append(ModelInfo(name, distribution_of(entries[0]), summary, problem))

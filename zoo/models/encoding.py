@@ -31,10 +31,11 @@ class Encoder:
     def learn(cls, schema: Schema, frame: pd.DataFrame) -> "Encoder":
         columns = schema.numbers(frame, np.float64).T
         present = np.isfinite(columns)
-        medians = [
-            np.median(c[p]) if p.any() else 0.0 for c, p in zip(columns, present, strict=True)
-        ]
-        return cls(schema, np.array(medians), np.flatnonzero(~present.all(axis=1)))
+        marked = np.flatnonzero(~present.all(axis=1))
+        medians = np.median(np.where(present, columns, 0), axis=1)
+        for place in marked[present[marked].any(axis=1)]:
+            medians[place] = np.median(columns[place, present[place]])
+        return cls(schema, medians, marked)
 
     @property
     def names(self) -> list[str]:
@@ -47,6 +48,17 @@ class Encoder:
                 for name, labels in self.schema.categories.items()
                 for label in labels[:MOST_CLASSES]
             ),
+        ]
+
+    @property
+    def sources(self) -> list[str]:
+        """The feature that each column comes from."""
+        numeric, classes = self.schema.numeric, self.schema.categories.items()
+        marked = [numeric[place] for place in self.marked]
+        return [
+            *numeric,
+            *marked,
+            *(name for name, labels in classes for _ in labels[:MOST_CLASSES]),
         ]
 
     def matrix(self, frame: pd.DataFrame, dtype: type | None, spare: int = 0) -> np.ndarray:

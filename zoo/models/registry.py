@@ -1,4 +1,4 @@
-"""Models by name, from the `zoo.models` entry points of the installed distributions."""
+"""Models and optimizers by name, from the entry points of the installed distributions."""
 
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
@@ -6,14 +6,14 @@ from typing import Any
 
 from zoo.runtime.errors import InputError, choices, listing
 
-GROUP = "zoo.models"
+MODELS, OPTIMIZERS = "zoo.models", "zoo.optimizers"
 
 
 @cache
-def registered() -> dict[str, list[EntryPoint]]:
+def registered(group: str = MODELS) -> dict[str, list[EntryPoint]]:
     """Entry points by name. A name has several only if distributions clash."""
     found: dict[str, list[EntryPoint]] = {}
-    for entry in entry_points(group=GROUP):
+    for entry in entry_points(group=group):
         found.setdefault(entry.name, []).append(entry)
     for entries in found.values():
         # A stranger cannot take a built-in name away.
@@ -25,25 +25,25 @@ def distribution_of(entry: EntryPoint) -> str:
     return entry.dist.name if entry.dist else "unknown"
 
 
-def model_class(name: str) -> Any:
-    entries = registered().get(name)
+def load_plugin(name: str, group: str = MODELS) -> Any:
+    entries, kind = registered(group).get(name), "model" if group == MODELS else "optimizer"
     if not entries:
-        raise InputError(f"No model is named {name!r}. {choices(name, registered())}")
+        raise InputError(f"No {kind} is named {name!r}. {choices(name, registered(group))}")
     if len(entries) > 1:
         owners = listing(distribution_of(entry) for entry in entries)
-        raise InputError(f"The model {name!r} is registered by {owners}. Uninstall all but one.")
+        raise InputError(f"The {kind} {name!r} is registered by {owners}. Uninstall all but one.")
     try:
         return entries[0].load()
     except Exception as error:  # a plugin's import can fail in any way
         raise InputError(
-            f"The model {name!r} cannot be loaded ({type(error).__name__}: {error}). Install what "
+            f"The {kind} {name!r} cannot be loaded ({type(error).__name__}: {error}). Install what "
             f"it needs, or reinstall {distribution_of(entries[0])}."
         ) from error
 
 
 def create(name: str, **params: Any) -> Any:
     """An unfitted regressor by its registered name, with these parameters."""
-    model = model_class(name)()
+    model = load_plugin(name)()
     known = model.get_params()
     for key in params:
         if key not in known:

@@ -2,6 +2,7 @@
 
 import signal
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -18,8 +19,9 @@ from zoo.runtime.threads import thread_budget, thread_count
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# A process takes seconds to import its libraries, so work shorter than this starts none.
+# A process takes seconds to import its libraries, so none starts before this much work is done.
 SECONDS_BEFORE_PROCESSES = 0.3
+_seconds_worked = 0.0
 
 
 def map_on_threads(
@@ -48,6 +50,8 @@ def map_on_processes(
     The caller starts on the items at once. Other processes join in when they are ready, so
     nothing ever waits for their start-up.
     """
+    global _seconds_worked
+    started = time.monotonic()
     workers = max(1, min(thread_count(jobs), len(items)))
     threads = thread_count(jobs) // workers
     results: list[Future[Result]] = [Future() for _ in items]
@@ -66,7 +70,7 @@ def map_on_processes(
                 advance()
 
     def feed_a_process(advance: Callable[[], None]) -> None:
-        if finished.wait(SECONDS_BEFORE_PROCESSES):
+        if finished.wait(max(0.005, SECONDS_BEFORE_PROCESSES - _seconds_worked)):
             return
         with suppress(Exception):  # work that cannot be sent away stays with the caller
             with _pool_lock:
@@ -91,6 +95,7 @@ def map_on_processes(
             raise
         finally:
             finished.set()
+            _seconds_worked += time.monotonic() - started
 
 
 _pool_lock = threading.Lock()

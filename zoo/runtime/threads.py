@@ -1,12 +1,12 @@
 """The thread budget, which keeps nested parallel work from oversubscribing the cores."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
 
 from joblib import cpu_count
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 _budget: ContextVar[int | None] = ContextVar("thread_budget", default=None)
 _cores = cache(cpu_count)
@@ -34,3 +34,15 @@ def job_limit(jobs: int | None) -> Iterator[None]:
     """A budget that holds for BLAS and OpenMP too. It is slow to set, so only whole jobs do."""
     with thread_budget(jobs), threadpool_limits(thread_count()):
         yield
+
+
+def one_blas_thread() -> AbstractContextManager:
+    """BLAS rounds differently on more threads, and a search would make another result of that."""
+    return _blas().limit(limits=1)
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (it brings a BLAS of its own)
+
+    return ThreadpoolController().select(user_api="blas")

@@ -3,20 +3,25 @@
 import io
 from collections.abc import Iterable
 from dataclasses import fields
+from importlib import import_module
 from typing import Any
 from zipfile import ZipFile
 
 import numpy as np
+import pandas as pd
 
 from zoo.data.schema import Schema
 from zoo.models.abilities import Storable
 from zoo.models.adapter import Adapted
 from zoo.models.encoding import Encoder
-from zoo.models.registry import model_class, name_of
+from zoo.models.registry import load_plugin, name_of
 from zoo.storage import foreign
 from zoo.trees import Forest
 from zoo.tuning.best_of import BestOf
+from zoo.tuning.selected import Selected
+from zoo.tuning.tuned import Tuned
 from zoo.uncertainty.calibrated import Calibrated
+from zoo.uncertainty.kriging import Kriging
 from zoo.uncertainty.scale import ErrorScale
 from zoo.validation import knndm, splitters
 
@@ -29,13 +34,24 @@ _RECORDS = {
     "InnerFolds": knndm.InnerFolds,
     "KFold": splitters.KFold,
     "KNNDM": knndm.KNNDM,
+    "Kriging": Kriging,
     "LeaveOneOut": splitters.LeaveOneOut,
     "LeaveOneYearOut": splitters.LeaveOneYearOut,
     "Schema": Schema,
     "SpatialBlocks": splitters.SpatialBlocks,
 }
-_WRAPPERS = {"Adapted": Adapted, "BestOf": BestOf, "Calibrated": Calibrated}
+_WRAPPERS = {
+    "Adapted": Adapted,
+    "BestOf": BestOf,
+    "Calibrated": Calibrated,
+    "Selected": Selected,
+    "Tuned": Tuned,
+}
 _KEYS = {cls: key for key, cls in (_RECORDS | _WRAPPERS).items()}
+
+
+def _distributions() -> Any:
+    return import_module("optuna.distributions")  # few models need it
 
 
 class Writer:
@@ -60,6 +76,14 @@ class Writer:
             return {"dict": [[self.encode(k), self.encode(v)] for k, v in value.items()]}
         if isinstance(value, np.ndarray):
             return self._array(value)
+        if type(value) is pd.DataFrame:
+            return {"table": self.encode(value.to_dict("list"))}
+        if type(value) is pd.Series:
+            return {"series": self.encode(value.to_dict()), "name": value.name}
+        if type(value).__module__ == "optuna.distributions":
+            return {"distribution": _distributions().distribution_to_json(value)}
+        if isinstance(value, range):
+            return self.encode(list(value))
         if hasattr(value, "to_wkt"):
             return value.to_wkt()
         key = _KEYS.get(type(value))
@@ -70,6 +94,8 @@ class Writer:
             params = value.get_params(deep=False)  # type: ignore[attr-defined]
             if type(params.get("cv")) not in (*_KEYS, int, str, type(None)):
                 params["cv"] = None  # other folds belong to the training rows, or are code
+            if hasattr(params.get("optimizer"), "sample_relative"):  # a sampler is code too
+                params["optimizer"] = type(params["optimizer"]).__name__
             fitted = any(attribute.endswith("_") for attribute in vars(value))
             return {
                 "wrapper" if key else "model": name,
@@ -117,6 +143,12 @@ class Reader:
                 return dict(self.decode(pairs))
             case {"objects": items}:
                 return np.array(self.decode(items), dtype=object)
+            case {"table": columns}:
+                return pd.DataFrame(self.decode(columns))
+            case {"series": values, "name": name}:
+                return pd.Series(self.decode(values), name=name)
+            case {"distribution": text}:
+                return _distributions().json_to_distribution(text)
             case {"array": member}:
                 return np.load(io.BytesIO(self.archive.read(member)), allow_pickle=False)
             case {"record": key, "fields": content}:
@@ -124,7 +156,7 @@ class Reader:
             case {"wrapper": key}:
                 return self._model(_WRAPPERS[key], node)
             case {"model": name}:
-                return self._model(model_class(name), node)
+                return self._model(load_plugin(name), node)
             case {"skops": member}:
                 return foreign.load(self.archive.read(member), self.trusted)
         raise ValueError("it holds an unknown kind of value")

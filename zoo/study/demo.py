@@ -45,7 +45,6 @@ def demo(
         categorical=["forest_type"],
         mask=inputs / "mask.tif",
         group="forest_type",
-        models=["linear", "extra-trees", "lightgbm", "xgboost"],
         effort="quick",
         seed=seed,
         out=folder,

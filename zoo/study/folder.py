@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from zoo.data.tables import write_table
+from zoo.runtime.files import PathLike
 from zoo.storage.model_file import library_versions
+from zoo.study.choices import CONVERGENCE, HISTORY, SELECTION
 from zoo.study.plan import Plan
 from zoo.validation.metrics import coverage, scores
 
@@ -25,8 +27,18 @@ FILES = (
     MAP,
     "map.png",
     "observed-predicted.png",
+    HISTORY,
+    CONVERGENCE,
+    *SELECTION,
     "summary.json",
 )
+
+
+def default_name(plots: PathLike | pd.DataFrame, kind: str) -> str:
+    if isinstance(plots, pd.DataFrame):
+        return kind
+    path = Path(plots).resolve()
+    return f"{path.parent.name if path.stem == 'task' else path.stem}-{kind}"
 
 
 def summarise(

@@ -11,21 +11,24 @@ from zoo.assessment.alarms import skill_alarms
 from zoo.assessment.ranking import rank
 from zoo.mapping.rasters import predict_raster
 from zoo.models.adapter import adapt_all
-from zoo.runtime.errors import InputError, ZooError, warn
+from zoo.runtime.errors import InputError, warn
 from zoo.runtime.files import PathLike, check_output, whole_folder
 from zoo.runtime.progress import log
 from zoo.runtime.threads import job_limit
 from zoo.storage.model_file import save
 from zoo.study import folder
+from zoo.study.choices import summarise_choices, write_choices
 from zoo.study.plan import Plan
 from zoo.study.settings import EFFORT_FOLDS, Settings
-from zoo.tuning.best_of import BestOf
+from zoo.tuning.best_of import DEFAULT_CANDIDATES, BestOf
 from zoo.uncertainty.calibrated import Calibrated
 from zoo.validation.folds import make_folds
 from zoo.validation.loop import OutOfFold, cross_validate
 
 # The leaderboard's row for the whole procedure of choosing among several models.
 BEST_OF = "best-of"
+# On the leaderboard beside the default model, when no models are named.
+SINGLE_MODELS = (*DEFAULT_CANDIDATES, "gaussian-process")
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ def run(
     """
     settings = Settings.gather(plots, options)
     if settings.out is None:
-        settings = settings.model_copy(update={"out": _default_folder(plots)})
+        settings = settings.model_copy(update={"out": folder.default_name(plots, "study")})
     out = Path(str(settings.out))
     with (
         whole_folder(out, folder.FILES, overwrite, settings.input_files) as draft,
@@ -67,8 +70,8 @@ def run(
         plan = Plan.make(plots, settings)
         plan.check_calibration()
         plan.check_models(will_map=bool(settings.rasters))
-        model = _fit(plan)
-        name = _chosen_name(plan, model)
+        model = plan.fit()
+        name = plan.chosen_name(model)
         scored_as = BEST_OF if len(plan.candidates) > 1 else name
         results = _validate(plan, model, scored_as)
         chosen = results.predictions[scored_as]
@@ -79,7 +82,9 @@ def run(
         board = rank(results, plan.folds.scheme)
         predictions = chosen.assign(row=plan.plots.X.index[chosen["row"]])
         summary = folder.summarise(plan, name, scored_as, predictions, plan.alarms + alarms)
+        summary |= summarise_choices(model)
         save(model, draft / folder.MODEL)
+        write_choices(draft, model, settings.unit)
         if settings.rasters:
             log.info("Mapping.")
             written = predict_raster(
@@ -106,10 +111,10 @@ def fit(
     if out is not None:
         check_output(out, overwrite, settings.input_files)
     with job_limit(jobs):
-        plan = Plan.make(plots, settings)
+        plan = Plan.make(plots, settings, validates=False)
         if out is not None:
             plan.check_models(will_map=False)
-        model = _fit(plan)
+        model = plan.fit()
     if out is not None:
         save(model, out, overwrite=overwrite)
     return model
@@ -119,31 +124,12 @@ def score_models(
     plots: PathLike | pd.DataFrame, *, jobs: int | None = None, **options: Any
 ) -> pd.DataFrame:
     """The leaderboard of the models and the baselines. It takes the arguments of `run`."""
+    settings = Settings.gather(plots, options)
     with job_limit(jobs):
-        plan = Plan.make(plots, Settings.gather(plots, options))
-        models = plan.baselines | adapt_all(plan.candidates)
+        plan = Plan.make(plots, settings)
+        singles = {} if settings.models else adapt_all(SINGLE_MODELS, settings.seed)
+        models = plan.baselines | singles | adapt_all(plan.candidates)
         return rank(cross_validate(models, plan.plots.X, plan.y, plan.folds), plan.folds.scheme)
-
-
-def _fit(plan: Plan) -> Calibrated:
-    log.info(f"Fitting {', '.join(plan.candidates)}.")
-    try:
-        model = plan.calibrated().fit(plan.plots.X, plan.y)
-    except (ZooError, MemoryError):
-        raise
-    except Exception as error:  # each library has errors of its own
-        remedy = "Check --set." if plan.settings.params else "Choose another with --models."
-        raise InputError(f"The model cannot be fitted ({str(error).strip()}). {remedy}") from error
-    model.scheme_ = plan.folds.scheme if plan.folds.labels is not None else "kNNDM"
-    if len(plan.candidates) > 1:
-        log.info(f"Chose {_chosen_name(plan, model)}.")
-    return model
-
-
-def _chosen_name(plan: Plan, model: Calibrated) -> str:
-    if len(plan.candidates) > 1:
-        return model.estimator_.best_name_
-    return next(iter(plan.candidates))
 
 
 def _validate(plan: Plan, model: Calibrated, scored_as: str) -> OutOfFold:
@@ -169,10 +155,3 @@ def _chose_on_the_outer_folds(plan: Plan, model: Calibrated) -> bool:
     return len(inner) == len(outer) and all(
         np.array_equal(one[0], other[0]) for one, other in zip(inner, outer, strict=True)
     )
-
-
-def _default_folder(plots: PathLike | pd.DataFrame) -> str:
-    if isinstance(plots, pd.DataFrame):
-        return "study"
-    path = Path(plots).resolve()
-    return f"{path.parent.name if path.stem == 'task' else path.stem}-study"

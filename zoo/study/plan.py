@@ -1,5 +1,6 @@
 """What a study will fit, on which plots and folds. Making a plan checks every input."""
 
+import math
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,19 +12,26 @@ from zoo.assessment.alarms import data_alarms
 from zoo.data.plots import Plots, count_reasons, read_plots
 from zoo.data.schema import FOLD, GROUP, PLACE, SCORED, TIME
 from zoo.data.stack import Stack
-from zoo.models.adapter import Adapted, adapt_all
+from zoo.models.adapter import Adapted, adapt, adapt_all
 from zoo.models.base import FrameRegressor
-from zoo.models.registry import create
-from zoo.runtime.errors import InputError, choices, warn
+from zoo.runtime.errors import InputError, ZooError, warn
 from zoo.runtime.progress import log
+from zoo.runtime.threads import thread_count
 from zoo.storage.model_file import save
+from zoo.study.candidates import make_candidates
 from zoo.study.settings import Settings
-from zoo.tuning.best_of import DEFAULT_CANDIDATES, BestOf
+from zoo.tuning.best_of import BestOf
+from zoo.tuning.selected import Selected
+from zoo.tuning.tuned import Tuned
 from zoo.uncertainty.calibrated import Calibrated
 from zoo.uncertainty.conformal import plots_needed
 from zoo.validation.folds import Folds, make_folds, splitter_named
 from zoo.validation.knndm import InnerFolds
 from zoo.validation.splitters import OwnFolds, Splitter
+
+DEFAULT_MODEL = "auto"
+# Shown beside it, so that its gain over the usual choices can be seen.
+REFERENCES = ("linear", "random-forest", "lightgbm")
 
 
 @dataclass(frozen=True)
@@ -37,8 +45,12 @@ class Plan:
     alarms: list[str]
 
     @classmethod
-    def make(cls, source: Any, settings: Settings) -> "Plan":
-        candidates = _candidates(settings)
+    def make(
+        cls, source: Any, settings: Settings, *, validates: bool = True, tune: bool = False
+    ) -> "Plan":
+        settings = settings.model_copy(update={"models": settings.models or (DEFAULT_MODEL,)})
+        fits_in_a_row = 1 + validates * math.ceil(settings.n_folds / thread_count())
+        candidates = make_candidates(settings, fits_in_a_row, tune)
         splitter_named(settings.cv or "knndm")  # a misspelling should not wait for the data
         plots = read_plots(settings.plots or source, settings)
         alarms = data_alarms(plots)
@@ -68,7 +80,28 @@ class Plan:
     @property
     def baselines(self) -> dict[str, FrameRegressor]:
         names = ["mean", *(["coordinates"] if PLACE[0] in self.plots.X else [])]
+        if [*self.candidates] == [DEFAULT_MODEL]:
+            names += REFERENCES
         return adapt_all(names, self.settings.seed)
+
+    def fit(self) -> Calibrated:
+        log.info(f"Fitting {', '.join(self.candidates)}.")
+        try:
+            model = self.calibrated().fit(self.plots.X, self.y)
+        except (ZooError, MemoryError):
+            raise
+        except Exception as error:  # each library has errors of its own
+            remedy = "Check --set." if self.settings.params else "Choose another with --models."
+            cause = str(error).strip()
+            raise InputError(f"The model cannot be fitted ({cause}). {remedy}") from error
+        model.scheme_ = self.folds.scheme if self.folds.labels is not None else "kNNDM"
+        if len(self.candidates) > 1:
+            log.info(f"Chose {self.chosen_name(model)}.")
+        return model
+
+    def chosen_name(self, model: Calibrated) -> str:
+        first, *others = self.candidates
+        return model.estimator_.best_name_ if others else first
 
     def calibrated(self, inner_folds: int = 10) -> Calibrated:
         """The study's model: the only candidate or the best of several, with intervals."""
@@ -101,6 +134,8 @@ class Plan:
         X = self.plots.X.drop(columns=[FOLD, SCORED], errors="ignore")
         rows = np.random.default_rng(0).permutation(len(X))[:200]
         for name, model in adapt_all(self.candidates).items():
+            while isinstance(model, Tuned | Selected) and hasattr(model, "estimator"):
+                model = adapt(model.estimator)
             if will_map:
                 self._check_mappable(name, model)
             if isinstance(model, Adapted):
@@ -119,24 +154,6 @@ class Plan:
         if GROUP in model.reserved_columns and self.settings.group:
             with Stack(self.settings.rasters) as stack:
                 stack.select([self.settings.group])
-
-
-def _candidates(settings: Settings) -> dict[str, Any]:
-    """Each model by name, with its `--set` values: `key`, or `model.key` for just that one."""
-    params: dict[str, dict[str, Any]] = {name: {} for name in settings.models or DEFAULT_CANDIDATES}
-    for key, value in settings.params.items():
-        owner, _, setting = key.rpartition(".")
-        if owner and owner not in params:
-            raise InputError(f"--set {key} names no model of this study. {choices(owner, params)}")
-        for name in [owner] if owner else params:
-            params[name][setting] = None if value == "none" else value
-    models = {}
-    for name, own in params.items():
-        seeded = (
-            {"random_state": settings.seed} if "random_state" in create(name).get_params() else {}
-        )
-        models[name] = create(name, **(seeded | own))
-    return models
 
 
 def _splitter(settings: Settings, plots: Plots) -> Splitter:

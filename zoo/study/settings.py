@@ -28,6 +28,12 @@ class Settings(PlotOptions):
     out: Text = None
     models: Names = ()
     params: dict[str, Any] = Field(default_factory=dict)
+    optimizer: str | None = None
+    trials: int | None = Field(None, ge=1, le=100_000)
+    patience: int | None = Field(None, ge=1)
+    time_limit: float | None = Field(None, gt=0)
+    select: bool = False
+    selector: str | None = None
     cv: str | None = None
     folds: int | None = Field(None, ge=2)
     repeats: int = Field(1, ge=1, le=100)

@@ -118,6 +118,13 @@ class Forest:
             )
         return self._predictor.predict(X, thread_count(jobs))
 
+    def with_gaps(self, X: np.ndarray) -> np.ndarray:
+        """X, with NaN for the values in `missing_range`."""
+        if not len(self.missing_range):
+            return X
+        low, high = self.missing_range
+        return np.where((low <= X) & (high >= X), np.nan, X)
+
     @property
     def n_trees(self) -> int:
         return len(self.tree_sizes)

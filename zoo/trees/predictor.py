@@ -52,11 +52,8 @@ class Predictor:
     def _predict_chunk(self, kernel: Kernel, X: np.ndarray, dtype: np.dtype) -> np.ndarray:
         with np.errstate(over="ignore"):
             X = X.astype(dtype, copy=False)
-        if len(self._forest.missing_range):
-            low, high = self._forest.missing_range
-            X = np.where((low <= X) & (high >= X), np.nan, X)
         totals = np.zeros((self._leaves.n_totals, len(X)), np.int64)
-        kernel.add(X, totals)
+        kernel.add(self._forest.with_gaps(X), totals)
         raw = self._leaves.decode(totals)
         return np.exp(raw) if self._forest.link == "log" else raw
 

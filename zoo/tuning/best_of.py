@@ -8,6 +8,7 @@ import pandas as pd
 from zoo.models.adapter import Models, adapt_all
 from zoo.models.base import FrameRegressor
 from zoo.validation.folds import make_folds
+from zoo.validation.held_out import HeldOut
 from zoo.validation.loop import cross_validate
 
 DEFAULT_CANDIDATES = (
@@ -64,14 +65,11 @@ class BestOf(FrameRegressor):
         self.validation_ = cross_validate(models, frame, y, folds).require_any()
         names, tables = zip(*self.validation_.predictions.items(), strict=True)
         rows, fold = tables[0]["row"].to_numpy(), tables[0]["fold"].to_numpy()
-        predictions = np.array([table["prediction"] for table in tables])
-        errors = np.array([np.bincount(fold, (each - y[rows]) ** 2) for each in predictions])
-
-        self.best_name_ = names[errors.sum(axis=1).argmin()]
+        held_out = HeldOut(rows, fold, y[rows], len(y))
+        predictions = [table["prediction"].to_numpy() for table in tables]
+        self.best_name_ = names[np.argmin([held_out.rmse(each) for each in predictions])]
         self.best_model_ = models[self.best_name_].fit(folds.marked(frame), y)
-        winner_elsewhere = (errors.sum(axis=1, keepdims=True) - errors).argmin(axis=0)
-        self.out_of_fold_ = np.full(len(y), np.nan)
-        self.out_of_fold_[rows] = predictions[winner_elsewhere[fold], np.arange(len(rows))]
+        self.out_of_fold_ = held_out.chosen_elsewhere(predictions)
 
     def _predict(self, frame: pd.DataFrame) -> np.ndarray:
         return self.best_model_.predict(frame)

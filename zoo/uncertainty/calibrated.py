@@ -7,16 +7,14 @@ import pandas as pd
 
 from zoo.data.schema import FOLD, SCORED
 from zoo.models.abilities import KeepsOutOfFold, gives_intervals
-from zoo.models.adapter import Model, adapt
+from zoo.models.adapter import Model, adapt, default_name
 from zoo.models.base import FrameRegressor
 from zoo.models.encoding import Encoder
 from zoo.runtime.errors import InputError
 from zoo.uncertainty.conformal import conformal_quantile, plots_needed
 from zoo.uncertainty.scale import learn_scale
 from zoo.validation.folds import Folds, make_folds
-from zoo.validation.loop import cross_validate, lower_limit
-
-INTERVAL_COLUMNS = ("prediction", "lower", "upper")
+from zoo.validation.loop import INTERVAL_COLUMNS, cross_validate, lower_limit
 
 
 class Calibrated(FrameRegressor):
@@ -125,7 +123,7 @@ class Calibrated(FrameRegressor):
         if isinstance(self.estimator_, KeepsOutOfFold) and folds.labels is not None:
             kept = {"row": np.arange(len(y)), "fold": frame[FOLD].to_numpy(), "observed": y}
             return pd.DataFrame({**kept, "prediction": self.estimator_.out_of_fold_}).dropna()
-        name = self.estimator if isinstance(self.estimator, str) else type(self.estimator).__name__
+        name = default_name(self.estimator)
         result = cross_validate({name: model}, frame, y, folds, level=self.level).require_any()
         # Repeated folds test a plot several times, but it is still one plot.
         return result.predictions[name].drop_duplicates("row")

@@ -102,8 +102,8 @@ def _first_round(splits: list[Split], rows: int) -> np.ndarray | None:
     return labels if (labels >= 0).all() else None
 
 
-def inner_splits(cv: Any, frame: pd.DataFrame, y: np.ndarray) -> list[Split]:
+def inner_splits(cv: Any, frame: pd.DataFrame, y: np.ndarray, n_splits: int = 5) -> list[Split]:
     """Splits on which a model tunes itself. There are none if the rows cannot be split."""
     if cv is None and (sample := Sample.of(frame)).count(sample.units) < 2:
         return []
-    return make_folds(5 if cv is None else cv, frame, y).splits
+    return make_folds(n_splits if cv is None else cv, frame, y).splits

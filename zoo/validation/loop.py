@@ -1,6 +1,6 @@
 """The one cross-validation loop."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,6 +13,8 @@ from zoo.models.base import FrameRegressor
 from zoo.runtime.errors import InputError, ZooError
 from zoo.runtime.tasks import map_on_processes
 from zoo.validation.folds import Folds
+
+INTERVAL_COLUMNS = ("prediction", "lower", "upper")
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,18 @@ def cross_validate(
     return OutOfFold(predictions, failures)
 
 
+def attempt(predict: Callable[[], np.ndarray]) -> np.ndarray | str:
+    """Predictions, or why there are none: one model's failure must not cost the others' results."""
+    try:
+        predicted = predict()
+    except MemoryError:
+        raise
+    except Exception as error:  # each library has errors of its own
+        return str(error) if isinstance(error, ZooError) else f"{type(error).__name__}: {error}"
+    finite = np.isfinite(predicted).all()
+    return predicted if finite else "It predicts values that are not finite numbers."
+
+
 def _fit_and_predict(
     frame: pd.DataFrame,
     y: np.ndarray,
@@ -85,19 +99,14 @@ def _fit_and_predict(
     task: tuple[FrameRegressor, np.ndarray, np.ndarray],
 ) -> dict[str, np.ndarray] | str:
     model, train, test = task
-    try:
+
+    def predict() -> np.ndarray:
         fitted = clone(model).fit(frame.iloc[train], y[train])
-        if level is not None and gives_intervals(fitted):
-            interval = fitted.predict_interval(frame.iloc[test], level)
-            columns = {
-                name: np.asarray(interval[name]) for name in ("prediction", "lower", "upper")
-            }
-        else:
-            columns = {"prediction": fitted.predict(frame.iloc[test])}
-    except MemoryError:
-        raise
-    except Exception as error:  # one model's failure must not cost the others' results
-        return str(error) if isinstance(error, ZooError) else f"{type(error).__name__}: {error}"
-    if not np.isfinite(columns["prediction"]).all():
-        return "It predicts values that are not finite numbers."
-    return {name: np.maximum(values, lower_limit(y[train])) for name, values in columns.items()}
+        if level is None or not gives_intervals(fitted):
+            return fitted.predict(frame.iloc[test])[None]
+        interval = fitted.predict_interval(frame.iloc[test], level)
+        return np.array([interval[name] for name in INTERVAL_COLUMNS], float)
+
+    if isinstance(result := attempt(predict), str):
+        return result
+    return dict(zip(INTERVAL_COLUMNS, np.maximum(result, lower_limit(y[train])), strict=False))

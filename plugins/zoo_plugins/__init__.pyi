@@ -1,0 +1,14 @@
+from .auto import AutoRegressor as AutoRegressor
+from .baselines import CoordinatesRegressor as CoordinatesRegressor
+from .baselines import MeanRegressor as MeanRegressor
+from .boosting import AdaBoostRegressor as AdaBoostRegressor
+from .boosting import CatBoostRegressor as CatBoostRegressor
+from .boosting import LightGBMRegressor as LightGBMRegressor
+from .boosting import XGBoostRegressor as XGBoostRegressor
+from .forests import ExtraTreesRegressor as ExtraTreesRegressor
+from .forests import RandomForestRegressor as RandomForestRegressor
+from .gaussian_process import GaussianProcessRegressor as GaussianProcessRegressor
+from .hybrid import HybridRegressor as HybridRegressor
+from .linear import LinearRegressor as LinearRegressor
+from .linear import OLSRegressor as OLSRegressor
+from .xgboost_bo import XGBoostBORegressor as XGBoostBORegressor

@@ -1,0 +1,114 @@
+"""The default model: a blend across families, with kriged residuals where they help."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from zoo.data.schema import PLACE
+from zoo.models.base import ground_of
+from zoo.models.spaces import Space
+from zoo.tuning.member import TREES, Member
+from zoo.uncertainty.kriging import krige_if_it_helps
+from zoo.validation.folds import Folds
+from zoo.validation.held_out import HeldOut
+from zoo.validation.loop import lower_limit
+from zoo_optimizers.ensemble import Ensemble, EnsembleRecipe
+from zoo_plugins.boosting import CatBoostRegressor, LightGBMRegressor
+from zoo_plugins.forests import ExtraTreesRegressor
+from zoo_plugins.gaussian_process import GaussianProcessRegressor
+from zoo_plugins.linear import LinearRegressor
+from zoo_plugins.recipes import by_effort
+from zoo_plugins.tree_model import by_size
+
+
+class AutoRegressor(Ensemble):
+    """A blend of linear, Gaussian process and tree models, with kriged residuals if they help.
+
+    Parameters
+    ----------
+    place
+        Whether to use `_x` and `_y` if `X` has them. Predicting then needs them too.
+    n_trials
+        The first trial is the portfolio, and the others search LightGBM's settings. By default
+        1, 4 or 24, by `effort`.
+
+    The other parameters and attributes are those of `zoo_optimizers.Ensemble`.
+
+    Attributes
+    ----------
+    kriging_
+        The kriging of the blend's out-of-fold residuals, or None if inner folds showed no gain.
+    """
+
+    def __init__(
+        self,
+        *,
+        effort: str = "standard",
+        place: bool = True,
+        optimizer: Any = "gp",
+        n_trials: int | None = None,
+        patience: int | None = None,
+        time_limit: float | None = None,
+        cv: Any = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.effort = effort
+        self.place = place
+        self.optimizer = optimizer
+        self.n_trials = n_trials
+        self.patience = patience
+        self.time_limit = time_limit
+        self.cv = cv
+        self.random_state = random_state
+
+    @property
+    def reserved_columns(self) -> tuple[str, ...]:  # type: ignore[override]
+        return PLACE if getattr(self, "kriging_", None) else super().reserved_columns
+
+    def _recipe(self, frame: pd.DataFrame) -> EnsembleRecipe:
+        search = self._search(by_effort(self.n_trials, self.effort, 1, 4, 24))
+        return EnsembleRecipe(_portfolio(len(frame), self.place, self.random_state), search)
+
+    def _fit_on(
+        self, recipe: EnsembleRecipe, frame: pd.DataFrame, y: np.ndarray, folds: Folds
+    ) -> None:
+        super()._fit_on(recipe, frame, y, folds)
+        self.kriging_ = None
+        if not (self.place and set(PLACE) <= set(frame.columns)):
+            return
+        held_out = HeldOut.of(folds, y)
+        rows, first = np.unique(held_out.rows, return_index=True)
+        residuals = y[rows] - self.out_of_fold_[rows]
+        points = ground_of(frame.iloc[rows], self.crs_)
+        if kriged := krige_if_it_helps(points, residuals, held_out.fold[first]):
+            self.kriging_, estimates = kriged
+            self.out_of_fold_[rows] = np.maximum(
+                self.out_of_fold_[rows] + estimates, lower_limit(y)
+            )
+
+    def _predict(self, frame: pd.DataFrame) -> np.ndarray:
+        blend = super()._predict(frame)
+        return blend + self.kriging_.at(ground_of(frame, self.crs_)) if self.kriging_ else blend
+
+
+def _portfolio(n_plots: int, place: bool, seed: int | None) -> dict[str, Member]:
+    """Families that err differently. Only LightGBM, the quickest booster, is searched further."""
+
+    def trees(at_100: int, at_100_000: int) -> Space:
+        return {TREES: (10, by_size(None, n_plots, at_100, at_100_000))}
+
+    # Forests cost the most in a map, and a blend averages their noise away.
+    few_trees = by_size(None, n_plots, 100, 32)
+    long_steps = by_size(None, n_plots, 0.05, 0.12)
+    members: dict[str, tuple[FrameRegressor, Space | None]] = {
+        "linear": (LinearRegressor(), {}),
+        "gaussian-process": (GaussianProcessRegressor(place=place, random_state=seed), {}),
+        "extra-trees": (ExtraTreesRegressor(n_estimators=few_trees, random_state=seed), {}),
+        "catboost": (
+            CatBoostRegressor(learning_rate=long_steps, random_state=seed),
+            trees(250, 500),
+        ),
+        "lightgbm": (LightGBMRegressor(random_state=seed), None),
+    }
+    return {name: Member.of(model, space, n_plots) for name, (model, space) in members.items()}

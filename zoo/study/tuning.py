@@ -1,0 +1,77 @@
+"""One model's search as a job of its own, which can be killed and resumed."""
+
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from zoo.runtime.errors import InputError
+from zoo.runtime.files import PathLike, check_output, whole_folder
+from zoo.runtime.progress import log
+from zoo.runtime.threads import job_limit
+from zoo.storage.model_file import save
+from zoo.study import folder
+from zoo.study.choices import CONVERGENCE, HISTORY, summarise_choices, write_choices
+from zoo.study.plan import Plan
+from zoo.study.settings import Settings
+from zoo.tuning.journal import keeping_trials
+from zoo.uncertainty.calibrated import Calibrated
+
+BEST, TRIALS = "best.json", "trials"
+FILES = (HISTORY, CONVERGENCE, folder.MODEL, BEST)
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """A finished search. Each field is also a file in `folder`."""
+
+    folder: Path
+    best: dict[str, Any]
+    history: pd.DataFrame
+    model: Calibrated
+
+
+def tune(
+    plots: PathLike | pd.DataFrame,
+    *,
+    out: PathLike | None = None,
+    jobs: int | None = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> Tuning:
+    """Search one model's settings, and write the history, its figure and the tuned model.
+
+    It takes the arguments of `run`. After a kill, the same call goes on from the finished trials.
+    """
+    settings = Settings.gather(plots, options)
+    if len(settings.models) > 1 or settings.select or settings.selector:
+        raise InputError(
+            "`zoo tune` searches one model, on all its features. Name one with --model, or give "
+            "--optimizer to `zoo run`, which tunes several and selects features."
+        )
+    out = Path(out or folder.default_name(plots, "tuning"))
+    for name in FILES:
+        check_output(out / name, overwrite, settings.input_files)
+    with job_limit(jobs):
+        plan = Plan.make(plots, settings, validates=False, tune=True)
+        plan.check_models(will_map=False)
+        ((name, search),) = plan.candidates.items()
+        if any((out / TRIALS).glob("*.npz")):
+            log.info(f"Trials in {out / TRIALS} that had these inputs are not run again.")
+        with keeping_trials(out / TRIALS):
+            model = replace(plan, candidates={name: search.set_params(cv=plan.folds)}).fit()
+    history = model.estimator_.history_
+    best = {
+        "model": name,
+        **summarise_choices(model),
+        "search_rmse": model.estimator_.best_rmse_,
+        "cv": plan.folds.scheme,
+        "trials": history["state"].value_counts().to_dict(),
+    }
+    with whole_folder(out, FILES, overwrite, settings.input_files) as draft:
+        save(model, draft / folder.MODEL)
+        write_choices(draft, model, settings.unit)
+        (draft / BEST).write_text(json.dumps(best, indent=2) + "\n", encoding="utf-8")
+    return Tuning(out, best, history, model)

@@ -1,0 +1,159 @@
+"""Ways to propose sets of features. Each sees training rows only, and yields one set for a size."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+from sklearn.base import clone
+
+from zoo.data.schema import Schema
+from zoo.models.base import FrameRegressor
+from zoo.models.encoding import Encoder
+from zoo.runtime.errors import InputError, choices
+from zoo.validation.folds import inner_splits
+
+# A set of features, and the model fitted on it if the selector had to fit one.
+Step = tuple[list[str], FrameRegressor | None]
+Selector = Callable[[FrameRegressor, pd.DataFrame, np.ndarray, list[str]], Iterator[Step]]
+
+P_TO_ENTER, P_TO_LEAVE = 0.05, 0.10
+MOST_STEPS = 30
+_SHORTLIST, _PATIENCE = 4, 2
+_MOST_SHUFFLED_ROWS, _MOST_SHUFFLED_VALUES = 300, 2_000_000
+
+
+def keeping(frame: pd.DataFrame, features: list[str], kept: list[str]) -> pd.DataFrame:
+    """The frame without its other features. Reserved columns stay."""
+    return frame.drop(columns=[*set(features) - set(kept)])
+
+
+def rfe(
+    model: FrameRegressor, frame: pd.DataFrame, y: np.ndarray, features: list[str]
+) -> Iterator[Step]:
+    """Refit, and drop the quarter that moves the model's predictions least when shuffled."""
+    kept = features
+    while kept:
+        rows = keeping(frame, features, kept)
+        fitted = clone(model).fit(rows, y)
+        yield kept, fitted
+        order = np.argsort(-_influence(fitted, rows, kept), kind="stable")
+        kept = [kept[place] for place in sorted(order[: len(kept) - max(1, len(kept) // 4)])]
+
+
+def stepwise(
+    model: FrameRegressor, frame: pd.DataFrame, y: np.ndarray, features: list[str]
+) -> Iterator[Step]:
+    """In least squares, the most significant feature enters, and any that no longer is leaves."""
+    columns = _columns(frame, features)
+    kept: list[str] = []
+    for _ in range(min(MOST_STEPS, 2 * len(features))):
+        entering = _log_p_values(columns, y, kept, [name for name in features if name not in kept])
+        best = min(entering, key=entering.__getitem__, default=None)
+        if best is None or (kept and entering[best] > np.log(P_TO_ENTER)):
+            return
+        kept = [*kept, best]
+        for name in kept[:-1]:
+            others = [each for each in kept if each != name]
+            if _log_p_values(columns, y, others, [name])[name] > np.log(P_TO_LEAVE):
+                kept = others
+        yield kept, None
+
+
+def forward(
+    model: FrameRegressor, frame: pd.DataFrame, y: np.ndarray, features: list[str]
+) -> Iterator[Step]:
+    """Add the feature that most lowers the model's error on inner folds, until two fail to.
+
+    Each step tries only the few features that best foresee the current errors.
+    """
+    splits = inner_splits(None, frame, y, n_splits=3)
+    if not splits:
+        yield features, None
+        return
+    tested = np.concatenate([test for _, test in splits])
+
+    def errors_with(kept: list[str]) -> np.ndarray:
+        rows = keeping(frame, features, kept)
+        parts = [clone(model).fit(rows.iloc[a], y[a]).predict(rows.iloc[b]) for a, b in splits]
+        return y[tested] - np.concatenate(parts)
+
+    curves, errors = _columns(frame.iloc[tested], features, curved=True), y[tested]
+    kept: list[str] = []
+    history: list[float] = []
+    while len(kept) < min(MOST_STEPS, len(features)):
+        promise = _log_p_values(curves, errors, [], [name for name in features if name not in kept])
+        tried = {
+            n: errors_with([*kept, n])
+            for n in sorted(promise, key=promise.__getitem__)[:_SHORTLIST]
+        }
+        best = min(tried, key=lambda name: float(np.sum(tried[name] ** 2)))
+        kept, errors = [*kept, best], tried[best]
+        yield kept, None
+        history.append(float(errors @ errors))
+        if len(history) - np.argmin(history) > _PATIENCE:
+            return
+
+
+SELECTORS: dict[str, Selector] = {"rfe": rfe, "stepwise": stepwise, "forward": forward}
+
+
+def selector_named(name: str) -> Selector:
+    if str(name).lower() not in SELECTORS:
+        raise InputError(f"No selector is named {name!r}. {choices(str(name), SELECTORS)}")
+    return SELECTORS[name.lower()]
+
+
+def _influence(fitted: FrameRegressor, frame: pd.DataFrame, features: list[str]) -> np.ndarray:
+    random = np.random.default_rng(0)
+    rows = frame.iloc[random.permutation(len(frame))[:_MOST_SHUFFLED_ROWS]]
+    count, before, changes = len(rows), fitted.predict(rows), []
+    for names in np.array_split(features, 1 + rows.size * len(features) // _MOST_SHUFFLED_VALUES):
+        copies = np.tile(np.arange(count), (len(names), 1))
+        shuffled = rows.iloc[copies.ravel()].reset_index(drop=True)
+        for place, name in enumerate(names.tolist()):
+            sources = copies.copy()
+            sources[place] = np.roll(sources[place], 1)
+            shuffled[name] = rows[name].array.take(sources.ravel())
+        after = fitted.predict(shuffled).reshape(len(names), count)
+        changes.append(((after - before) ** 2).mean(axis=1))
+    return np.concatenate(changes)
+
+
+def _columns(
+    frame: pd.DataFrame, features: list[str], curved: bool = False
+) -> dict[str, np.ndarray]:
+    """Each feature's columns of a design matrix: several for classes, gaps or a curve."""
+    encoder = Encoder.learn(Schema.learn(frame[features]), frame)
+    matrix, owners = encoder.matrix(frame, np.float64), np.array(encoder.sources)
+    if curved:
+        ranks = 2 * stats.rankdata(matrix, axis=0) / len(matrix) - 1
+        matrix, owners = np.hstack([ranks, ranks**2, ranks**3]), np.tile(owners, 3)
+    spread = np.where(np.ptp(matrix, axis=0) > 0, matrix.std(axis=0), np.inf)
+    matrix = (matrix - matrix.mean(axis=0)) / spread
+    return {name: matrix[:, np.flatnonzero(owners == name)] for name in features}
+
+
+def _log_p_values(
+    columns: dict[str, np.ndarray], y: np.ndarray, kept: list[str], candidates: list[str]
+) -> dict[str, float]:
+    """The partial F-test of adding each candidate to a least-squares fit on those kept."""
+    basis = _basis(np.hstack([np.ones((len(y), 1)), *(columns[name] for name in kept)]))
+    errors = y - basis @ (basis.T @ y)
+    logs, negligible = dict.fromkeys(candidates, 0.0), 1e-12 * len(y) * y.var()
+    for name in candidates:
+        new = _basis(columns[name] - basis @ (basis.T @ columns[name]))
+        explained, spare = np.sum((errors @ new) ** 2), len(y) - basis.shape[1] - new.shape[1]
+        if spare > 0 and explained > negligible:
+            ratio = explained / new.shape[1] / max((errors @ errors - explained) / spare, 1e-300)
+            p = special.fdtrc(new.shape[1], spare, ratio)
+            # Beyond a float's reach, the ratio still orders the candidates.
+            logs[name] = np.log(p) if p > 1e-300 else -700 - np.log(ratio)
+    return logs
+
+
+def _basis(matrix: np.ndarray) -> np.ndarray:
+    if matrix.shape[1] == 1 and (length := np.linalg.norm(matrix)) > 1e-6:
+        return matrix / length
+    left, singular, _ = np.linalg.svd(matrix, full_matrices=False)
+    return left[:, singular > 1e-6]
