@@ -63,7 +63,9 @@ def plain_forest(X: pd.DataFrame, y: np.ndarray, folder: str) -> Predict:
 
 
 def ours(name: str, X: pd.DataFrame, y: np.ndarray, folder: str) -> Predict:
-    return zoo.create(name).fit(X, y).predict
+    """Inner folds are random like the outer ones, as in `zoo run --cv kfold`."""
+    folds = {"cv": zoo.KFold(5)} if "cv" in zoo.create(name).get_params() else {}
+    return zoo.create(name, **folds).fit(X, y).predict
 
 
 PEERS = {"AutoGluon": autogluon, "FLAML": flaml, "plain forest": plain_forest}

@@ -5,7 +5,7 @@
 `hybrid` runs beside mealpy's Golden Jackal (10 jackals, 5 iterations) over a VotingRegressor, and
 `xgboost-bo` beside plain Optuna loops of 100 trials under GPSampler and TPE. Both sides search on
 the same five folds of 80% of the plots, on one core, and are scored on the other 20%. The score to
-reach is the least cross-validated RMSE that the plain search saw, and its time is until it saw it.
+reach is the least cross-validated RMSE that the plain search saw.
 Finished searches are kept in --results, so the run can be stopped and resumed.
 """
 
@@ -22,13 +22,14 @@ from typing import Any
 
 import numpy as np
 import optuna
+import pandas as pd
 from catboost import CatBoostRegressor
 from joblib import Parallel, delayed
 from lightgbm import LGBMRegressor
 from sklearn.ensemble import AdaBoostRegressor, VotingRegressor
 from sklearn.model_selection import cross_val_predict
 from tables import features_of, read_table, table_names
-from timing import geometric_mean, machine, markdown_table
+from timing import machine, markdown_table
 from xgboost import XGBRegressor
 
 import zoo
@@ -143,26 +144,41 @@ def kept(path: Path, search: Callable[[Problem], dict[str, Any]], table: str) ->
 
 def first_at(search: dict[str, Any], rmse: float) -> float:
     pairs = zip(search["seconds"], search["rmse"], strict=True)
-    return next((seconds for seconds, value in pairs if value <= rmse), np.inf)
+    return next((seconds for seconds, value in pairs if value <= rmse), np.nan)
 
 
-def compare(name: str, table: str, folder: Path, plain: list[dict[str, Any]]) -> list[Any]:
+def compare(name: str, table: str, folder: Path, plain: list[dict[str, Any]]) -> dict[str, Any]:
     theirs = min(plain, key=lambda search: min(search["rmse"]))
     target = min(theirs["rmse"])
     longer = default = kept(folder / f"{table}, {name}.json", partial(ours, name, None), table)
     if min(default["rmse"]) > target:
         search = partial(ours, name, MOST_TRIALS[name])
         longer = kept(folder / f"{table}, {name}, longer.json", search, table)
-    times = [first_at(theirs, target), first_at(longer, target), theirs["total"], default["total"]]
-    ratios = [min(default["rmse"]) / target, default["held out"] / theirs["held out"]]
-    return [table, theirs["plots"], *times, *ratios]
+    reached = first_at(longer, target)
+    return {
+        "table": table,
+        "plots": theirs["plots"],
+        "plain search, s": theirs["total"],
+        "ours to its score, s": reached,
+        "× sooner than it ends": theirs["total"] / reached,
+        "× sooner than it gets there": first_at(theirs, target) / reached,
+        "our default, s": default["total"],
+        "its CV RMSE ÷": min(default["rmse"]) / target,
+        "its held-out RMSE ÷": default["held out"] / theirs["held out"],
+    }
 
 
-def line(row: list[Any]) -> list[str]:
-    table, plots, theirs, own, their_total, own_total, *ratios = row
-    reached = [f"{own:.1f}", f"{theirs / own:.1f}"] if np.isfinite(own) else ["never", "–"]
-    whole = [f"{their_total:.0f}", f"{own_total:.1f}", f"{their_total / own_total:.1f}"]
-    return [table, f"{plots:,}", f"{theirs:.0f}", *reached, *whole, *(f"{r:.3f}" for r in ratios)]
+def report(rows: list[dict[str, Any]]) -> str:
+    """A score that ours never reaches is nan, and so is a mean over it."""
+    table = pd.DataFrame(rows).sort_values("plots")
+    table.index = table.pop("table") + table.pop("plots").map(", {:,} plots".format)
+    table.loc["geometric mean"] = np.exp(np.log(table).mean(skipna=False))
+    digits = [3 if "÷" in name else 1 for name in table]
+    lines = [
+        [label, *(f"{value:,.{n}f}" for value, n in zip(row, digits, strict=True))]
+        for label, row in table.iterrows()
+    ]
+    return markdown_table(["table", *table], lines)
 
 
 def main() -> None:
@@ -184,21 +200,8 @@ def main() -> None:
     if options.plain_only:
         return
     tasks = [(name, table, folder, [next(records) for _ in searches]) for table in tables]
-    rows = sorted(Parallel(-1)(delayed(compare)(*task) for task in tasks), key=lambda row: row[1])
-    whole = geometric_mean(row[4] / row[5] for row in rows)
-    sooner = [row[2] / row[3] for row in rows]
-    means = [f"{geometric_mean(row[at] for row in rows):.3f}" for at in (6, 7)]
-    total = [
-        f"{geometric_mean(sooner):.1f}" if all(sooner) else "–",
-        "",
-        "",
-        f"{whole:.1f}",
-        *means,
-    ]
-    header = ["table", "plots", "plain, s to its best", "ours, s to that", "× sooner"]
-    header += ["plain, s in all", "ours, s in all", "× faster", "CV RMSE ÷", "held-out RMSE ÷"]
-    table = markdown_table(header, [*map(line, rows), ["geometric mean", "", "", "", *total]])
-    print(f"{machine('optuna', 'xgboost')}.\n\n{table}")
+    rows = Parallel(-1)(delayed(compare)(*task) for task in tasks)
+    print(f"{machine('optuna', 'xgboost')}.\n\n{report(rows)}")
 
 
 if __name__ == "__main__":

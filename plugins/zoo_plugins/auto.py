@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from zoo.data.schema import PLACE
-from zoo.models.base import ground_of
+from zoo.models.base import FrameRegressor, ground_of
 from zoo.models.spaces import Space
 from zoo.tuning.member import TREES, Member
 from zoo.uncertainty.kriging import krige_if_it_helps

@@ -17,10 +17,10 @@ from zoo_optimizers.kernels import Covariance, Prior, Term, rational_quadratic
 # The covariance is learned from a sample of so many plots.
 MOST_PLOTS_TO_LEARN = 400
 # No standardised feature goes beyond this, so that neither outliers nor a far cell runs away.
-_SOFT_LIMIT = 3.0
+_SOFT_LIMIT = 6.0
 # In SDs. Shorter length scales single out plots with equal values, such as no tree cover.
 _SHORTEST = 0.5
-_MOST_STEPS = 25
+_MOST_STEPS = 15
 _ROWS_AT_A_TIME = 2048
 
 
@@ -47,7 +47,7 @@ class GaussianProcessRegressor(FrameRegressor):
         self,
         *,
         place: bool = True,
-        n_centres: int = 768,
+        n_centres: int = 512,
         relevance: float = 0.7,
         random_state: int | None = 0,
     ) -> None:
@@ -110,7 +110,7 @@ class GaussianProcessRegressor(FrameRegressor):
 
     def _points(self, frame: pd.DataFrame) -> np.ndarray:
         points = (self.encoder_.matrix(frame, np.float64) - self.means_) / self.sds_
-        points /= np.hypot(1, points / _SOFT_LIMIT)
+        points /= np.sqrt(1 + np.square(points / _SOFT_LIMIT))
         if not self.uses_place_:
             return points
         return np.hstack([points, (ground_of(frame, self.crs_) - self.middle_) / self.reach_])
@@ -141,11 +141,12 @@ def _weights(
     if len(centres) == len(points):
         return cho_solve((covariance.factor(points), True), y)
     among = covariance.between(centres, centres)
+    # Smooth covariances leave most directions undetermined, and huge weights would cancel there.
+    among.flat[:: len(centres) + 1] += 1e-5 * covariance.variances.sum()
     normal, target = covariance.noise * among, np.zeros(len(centres))
     for start in range(0, len(y), _ROWS_AT_A_TIME):
         between = covariance.between(points[start : start + _ROWS_AT_A_TIME], centres)
         normal += between.T @ between
         target += y[start : start + _ROWS_AT_A_TIME] @ between
-    # Smooth covariances leave most directions undetermined, down to rounding.
-    normal.flat[:: len(centres) + 1] += 1e-13 * normal.trace()
+    normal.flat[:: len(centres) + 1] += 1e-15 * normal.trace()  # its rounding error
     return cho_solve((cholesky(normal, lower=True), True), target)

@@ -116,3 +116,10 @@ def test_auto_can_leave_place_out():
 
 def test_auto_finds_no_skill_in_noise():
     assert zoo.leaderboard([zoo.create("auto", **SHORT)], *noise_table(), cv=3)["r2"].item() < 0.02
+
+
+def test_a_stated_crs_reaches_the_models_that_use_place():
+    X, y = spatial_table(60)
+    X[["_x", "_y"]] = X[["_x", "_y"]] / [5e4, 1e5] + [10, 60]
+    model = zoo.Calibrated("gaussian-process", crs="EPSG:4326", cv=2).fit(X, y)
+    assert model.estimator_.reach_ == pytest.approx(11_100 / 6**0.5, rel=0.15) and not X.attrs

@@ -6,7 +6,7 @@ import pandas as pd
 
 from zoo.data.schema import CLUSTER, GROUP
 from zoo.models.adapter import Models, adapt_all
-from zoo.models.base import as_frame, as_target
+from zoo.models.base import as_frame, as_target, in_crs
 from zoo.runtime.errors import warn
 from zoo.validation.folds import make_folds
 from zoo.validation.loop import OutOfFold, cross_validate
@@ -46,7 +46,7 @@ def leaderboard(
         `model`, the metrics of the pooled out-of-fold predictions, `n` plots tested, and the fold
         scheme `cv`. A model that fails gets empty scores, and its cause in `error`.
     """
-    frame = splittable = as_frame(X)
+    frame = splittable = in_crs(as_frame(X), crs)
     if groups is not None:
         frame = frame.assign(**{CLUSTER: pd.factorize(pd.Series(groups))[0]})
         splittable = frame.drop(columns=GROUP, errors="ignore")

@@ -38,6 +38,14 @@ def as_target(y: Any, rows: int) -> np.ndarray:
     return target.astype(float)
 
 
+def in_crs(frame: pd.DataFrame, crs: Any) -> pd.DataFrame:
+    """The frame, telling the models and folds that get it the CRS of its `_x` and `_y`."""
+    if crs is not None:
+        frame = frame.copy(deep=False)
+        frame.attrs = {**frame.attrs, "crs": crs}
+    return frame
+
+
 def ground_of(frame: pd.DataFrame, crs: Any) -> np.ndarray:
     """The rows' `_x` and `_y` as points whose distances are true, for a model that uses place."""
     if not set(PLACE) <= set(frame.columns):

@@ -30,7 +30,8 @@ def write_choices(folder: Path, model: Any, unit: str | None) -> None:
 
     if search := _part_with(model, "history_", "best_params_"):
         write_table(search.history_, folder / HISTORY)
-        plot_convergence(search.history_, unit).savefig(folder / CONVERGENCE)
+        if len(search.history_) > 1:
+            plot_convergence(search.history_, unit).savefig(folder / CONVERGENCE)
     if selection := _part_with(model, "scores_", "selected_"):
         write_table(selection.scores_, folder / SELECTION[0])
         plot_selection(selection.scores_, unit).savefig(folder / SELECTION[1])

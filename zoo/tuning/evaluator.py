@@ -72,12 +72,16 @@ class Evaluator:
             if key in self._kept:
                 continue
             if recorded := self._journal.read(_identity(request)):
-                self._kept[key] = Outcome(**recorded)
+                trees = recorded.pop("trees")
+                self._kept[key] = Outcome(request.settings | trees, **recorded)
             else:
                 new[key] = request
         for (key, request), outcome in zip(new.items(), self._race([*new.values()]), strict=True):
-            self._journal.write(_identity(request), vars(outcome))
             self._kept[key] = outcome
+            if not outcome.error:  # a failure may have been the machine's, so it is tried again
+                trees = {k: v for k, v in outcome.settings.items() if k not in request.settings}
+                facts = {"trees": trees, "folds": outcome.folds, "state": outcome.state}
+                self._journal.write(_identity(request), outcome.predictions, facts)
         return [self._kept[key] for key in keys]
 
     def _race(self, requests: list[Request]) -> list[Outcome]:
@@ -119,18 +123,18 @@ class Evaluator:
         return Outcome(request.settings | trees, predictions[best].copy(), len(stages))
 
     def _dropped(
-        self, partial: Outcome, rival: Outcome | None, standard_errors: float, margin: float
+        self, so_far: Outcome, rival: Outcome | None, standard_errors: float, margin: float
     ) -> Outcome:
         """The outcome with its other folds filled in if it is hopeless, else as it is."""
         assert rival is not None
-        observed, seen = self.held_out.observed, len(partial.predictions)
+        observed, seen = self.held_out.observed, len(so_far.predictions)
         theirs = rival.predictions - observed
-        own, other = (partial.predictions - observed[:seen]) ** 2, theirs[:seen] ** 2
+        own, other = (so_far.predictions - observed[:seen]) ** 2, theirs[:seen] ** 2
         allowed = max(standard_errors * np.std(own - other) / seen**0.5, margin * other.mean())
         if seen < 10 or not other.any() or own.mean() - other.mean() <= allowed:
-            return partial
+            return so_far
         rest = observed[seen:] + theirs[seen:] * np.sqrt(own.mean() / other.mean())
-        return replace(partial, predictions=np.append(partial.predictions, rest), state="dropped")
+        return replace(so_far, predictions=np.append(so_far.predictions, rest), state="dropped")
 
 
 class _SharedFolds:

@@ -45,12 +45,10 @@ class Journal:
         with np.load(path) as record:
             return json.loads(str(record["facts"])) | {"predictions": record["predictions"]}
 
-    def write(self, identity: Any, record: dict[str, Any]) -> None:
-        # A failure may have been the machine's, so it is tried again.
-        if self.folder and not record["error"]:
-            facts = {name: value for name, value in record.items() if name != "predictions"}
+    def write(self, identity: Any, predictions: np.ndarray, facts: dict[str, Any]) -> None:
+        if self.folder:
             with whole_file(self._path(self.folder, identity), overwrite=True) as draft:
-                np.savez(draft, facts=json.dumps(facts), predictions=record["predictions"])
+                np.savez(draft, facts=json.dumps(facts), predictions=predictions)
 
     def _path(self, folder: Path, identity: Any) -> Path:
         return folder / f"{joblib.hash((self.data_hash, identity))}.npz"

@@ -41,8 +41,9 @@ class Search:
     seed: int | None = 0
 
     def __post_init__(self) -> None:
-        for name, value in [("n_trials", self.n_trials), ("patience", self.patience)]:
-            if not (isinstance(value, Integral) and value > 0) and (name, value) != _NO_PATIENCE:
+        patience = 1 if self.patience is None else self.patience
+        for name, value in [("n_trials", self.n_trials), ("patience", patience)]:
+            if not (isinstance(value, Integral) and value > 0):
                 raise InputError(f"{name} cannot be {value!r}. Give a whole number from 1.")
 
     def run(
@@ -80,9 +81,6 @@ class Search:
             bests = [trial.best for trial in trials]
             total = min(total, bests.index(bests[-1]) + 1 + self.patience)
         return max(0, total - len(trials))
-
-
-_NO_PATIENCE = ("patience", None)
 
 
 def _new_study(sampler: Any) -> Any:

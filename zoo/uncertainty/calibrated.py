@@ -8,7 +8,7 @@ import pandas as pd
 from zoo.data.schema import FOLD, SCORED
 from zoo.models.abilities import KeepsOutOfFold, gives_intervals
 from zoo.models.adapter import Model, adapt, default_name
-from zoo.models.base import FrameRegressor
+from zoo.models.base import FrameRegressor, in_crs
 from zoo.models.encoding import Encoder
 from zoo.runtime.errors import InputError
 from zoo.uncertainty.conformal import conformal_quantile, plots_needed
@@ -92,7 +92,7 @@ class Calibrated(FrameRegressor):
             frame, y = frame[usable], y[usable]
             self.schema_ = type(self.schema_).learn(frame)
         folds = make_folds(self.cv, frame, y, self.crs, self.random_state)
-        frame = folds.marked(frame)
+        frame = in_crs(folds.marked(frame), self.crs)
         self.scheme_ = folds.scheme
         self.lower_limit_ = lower_limit(y)
         scored = frame[SCORED].to_numpy(bool) if SCORED in frame else slice(None)

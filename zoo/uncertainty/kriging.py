@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 
 from zoo.runtime.threads import thread_count
 
-NEIGHBOURS = 16
+NEIGHBOURS = 12
 FEWEST_PLOTS = 30
 MOST_PROBES = 2000
 # Kriging is kept if it removes this share of the squared error, and so many standard errors.

@@ -67,6 +67,7 @@ def make_folds(
     """Folds from None, a number of folds, a scheme's name, any splitter, or a list of splits."""
     if isinstance(cv, Folds):
         return cv
+    crs = frame.attrs.get("crs") if crs is None else crs
     if cv is None or isinstance(cv, int | np.integer):
         cv = InnerFolds(10 if cv is None else int(cv), crs, seed)
     elif isinstance(cv, str):
