@@ -6,6 +6,8 @@ import numpy as np
 
 from zoo.models.spaces import Distributions
 
+_ABSENT = object()
+
 
 class Box:
     """One coordinate for each setting. Every whole number and choice owns a stretch of it."""
@@ -20,8 +22,14 @@ class Box:
         pairs = zip(self.axes.items(), point, strict=True)
         return {name: axis.setting(share) for (name, axis), share in pairs}
 
-    def point(self, settings: dict[str, Any]) -> np.ndarray:
-        return np.array([axis.share(settings[name]) for name, axis in self.axes.items()])
+    def points(self, settings: list[dict[str, Any]]) -> np.ndarray:
+        """A row for each set of settings, with NaN for those that it lacks."""
+        return np.column_stack(
+            [
+                axis.locate([each.get(name, _ABSENT) for each in settings])
+                for name, axis in self.axes.items()
+            ]
+        )
 
     def snapped(self, points: np.ndarray) -> np.ndarray:
         """Points, one a row, moved onto the settings that they stand for."""
@@ -79,5 +87,6 @@ class _Axis:
     def setting(self, share: float) -> Any:
         return self.distribution.to_external_repr(float(self.numbers(share)))
 
-    def share(self, setting: Any) -> float:
-        return self.shares(self.distribution.to_internal_repr(setting))
+    def locate(self, settings: list[Any]) -> np.ndarray:
+        number = self.distribution.to_internal_repr if self.choices else float
+        return self.shares(np.array([np.nan if s is _ABSENT else number(s) for s in settings]))

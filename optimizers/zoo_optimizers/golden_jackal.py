@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.stats.qmc import LatinHypercube
 
 from zoo.models.spaces import Space
 from zoo_optimizers.box import Box
@@ -20,7 +21,8 @@ _LEVY_SD = (
 class GoldenJackalSampler(BoxSampler):
     """A pack that closes in on its two best positions, with ever less energy.
 
-    The equations depend on where the origin lies. It is the middle of each setting's range.
+    It starts as a Latin hypercube. The equations depend on where the origin lies, which is the
+    middle of each setting's range.
 
     Parameters
     ----------
@@ -40,20 +42,20 @@ class GoldenJackalSampler(BoxSampler):
     ) -> None:
         super().__init__(seed=seed, search_space=search_space)
         self.population = population or population_for(n_trials, 4)
-        self.iterations = math.ceil(n_trials / self.population)
+        self.moves = max(1, math.ceil(n_trials / self.population) - 1)
 
     def propose(self, box: Box, points: np.ndarray, losses: np.ndarray) -> np.ndarray:
         size, leaders = self.population, _Leaders()
-        pack = self.random(0).uniform(-1, 1, (size, len(box)))
+        pack = 2 * LatinHypercube(len(box), seed=self.random(0)).random(size) - 1
         for iteration in range(len(points) // size):
             turn = slice(iteration * size, (iteration + 1) * size)
             # A jackal keeps its place between whole numbers, unless its trial was set elsewhere.
-            elsewhere = (np.abs(box.snapped((pack + 1) / 2) - points[turn]) > 1e-9).any(axis=1)
+            elsewhere = np.abs(box.snapped((pack + 1) / 2) - points[turn]) > 1e-9
             pack[elsewhere] = 2 * points[turn][elsewhere] - 1
             leaders.update(pack, losses[turn])
             random = self.random(iteration + 1)
             if leaders.positions:
-                energy = 1.5 * max(0, 1 - iteration / self.iterations)
+                energy = 1.5 * max(0, 1 - iteration / self.moves)
                 pack = hunt(pack, leaders.positions[0], leaders.positions[-1], energy, random)
             else:
                 pack = random.uniform(-1, 1, pack.shape)

@@ -33,8 +33,8 @@ class BoxSampler(BaseSampler):
     def propose(self, box: Box, points: np.ndarray, losses: np.ndarray) -> np.ndarray:
         """The next point, given each earlier trial's point and loss, in order.
 
-        A loss is NaN while its trial runs, and infinite if it failed. The point of a trial that
-        has not drawn its settings is NaN.
+        A loss is NaN while its trial runs, and infinite if it failed. A setting that a trial
+        has not drawn is NaN.
         """
         raise NotImplementedError
 
@@ -52,10 +52,11 @@ class BoxSampler(BaseSampler):
             return {}
         box, earlier = Box(search_space), study.get_trials(deepcopy=False)[: trial.number]
         sign = -1 if study.direction == StudyDirection.MAXIMIZE else 1
-        points, losses = np.full((len(earlier), len(box)), np.nan), np.full(len(earlier), np.nan)
+        points, losses = (
+            box.points([each.params for each in earlier]),
+            np.full(len(earlier), np.nan),
+        )
         for place, each in enumerate(earlier):
-            if search_space.keys() <= each.params.keys():
-                points[place] = box.point(each.params)
             if each.state == TrialState.COMPLETE and each.value is not None:
                 losses[place] = sign * each.value
             elif each.state.is_finished():

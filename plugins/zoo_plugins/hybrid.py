@@ -36,7 +36,7 @@ class HybridRegressor(Ensemble):
         "paper" searches 4 weights and 12 settings as one vector, for the least mean RMSE of the
         folds, with the libraries' defaults otherwise. "default" takes the shortcuts of `Ensemble`.
     n_trials
-        By default 4, 12 or 60, by `effort`. The paper's recipe has 60.
+        By default 4, 8 or 60, by `effort`. The paper's recipe has 60.
 
     The other parameters and the attributes are those of `zoo_optimizers.Ensemble`.
     """
@@ -73,7 +73,7 @@ class HybridRegressor(Ensemble):
         models = adapt_all([*PAPER_SPACES], self.random_state)
         members = {name: Member.of(model, None, len(frame)) for name, model in models.items()}
         return EnsembleRecipe(
-            members, self._search(by_effort(self.n_trials, self.effort, 4, 12, 60))
+            members, self._search(by_effort(self.n_trials, self.effort, 4, 8, 60))
         )
 
 

@@ -144,8 +144,8 @@ def test_a_beaten_male_does_not_become_the_female():
 def test_a_point_of_the_box_stands_for_settings_that_lead_back_to_it(shares):
     box = Box(MIXED)
     settings = box.settings(np.array(shares))
-    assert box.settings(box.point(settings)) == pytest.approx(settings)
-    np.testing.assert_allclose(box.snapped(np.array([shares]))[0], box.point(settings), atol=1e-12)
+    assert box.settings(box.points([settings])[0]) == pytest.approx(settings)
+    np.testing.assert_allclose(box.snapped(np.array([shares])), box.points([settings]), atol=1e-12)
 
 
 @pytest.mark.parametrize(
