@@ -1,7 +1,7 @@
 """Boosted trees. Each library is imported only when its model trains."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,8 +10,11 @@ from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils import check_random_state
 
 from zoo.models.spaces import Space
+from zoo.models.trial_fold import TrialFold
 from zoo.runtime.threads import thread_count
-from zoo_plugins.tree_model import BoostedRegressor, Once, by_size
+from zoo.trees import to_forest
+from zoo.trees.stages import predict_stages
+from zoo_plugins.tree_model import BoostedRegressor, by_size
 
 _AFTER_BINNING = (
     *["learning_rate", "max_depth", "num_leaves", "min_child_samples", "subsample"],
@@ -127,31 +130,29 @@ class XGBoostRegressor(_GradientBoosting):
             )
         )
 
-    def _train(self, matrix: np.ndarray, y: np.ndarray, once: Once) -> Any:
+    def _stages(self, fold: TrialFold, counts: Sequence[int]) -> Iterator[np.ndarray]:
         import xgboost
 
-        native = self.native(len(y))
-        if native.tree_method not in (None, "hist"):  # the others take no binned data
-            return native.fit(matrix, y).get_booster()
-        binning = {"max_bin": native.max_bin, "missing": native.missing}
-        data = once(
-            ("xgboost", repr(binning)),
-            lambda: xgboost.QuantileDMatrix(matrix, y, nthread=native.n_jobs, **binning),
+        (train, test), native = fold.matrices, self.native(len(fold.y))
+        shared = {"missing": native.missing, "nthread": native.n_jobs}
+        # Only the histogram method takes binned data.
+        binned = native.tree_method in (None, "hist")
+        data = fold.once(
+            ("xgboost", binned, native.max_bin, repr(native.missing)),
+            lambda: (
+                xgboost.QuantileDMatrix(train, fold.y, max_bin=native.max_bin, **shared)
+                if binned
+                else xgboost.DMatrix(train, fold.y, **shared)
+            ),
         )
-        # On small tables, a third of `xgboost.train` goes to callbacks and to checking names.
+        rows = xgboost.DMatrix(test, **shared)
         booster: Any = xgboost.Booster(native.get_xgb_params(), [data])
-        booster._assign_dmatrix_features = lambda data: None
-        for step in range(native.get_num_boosting_rounds()):
-            booster.update(data, step)
-        return booster
-
-    def _stages(self, trained: Any, test: np.ndarray, counts: Sequence[int]) -> np.ndarray:
-        from xgboost import DMatrix
-
-        # XGBoost goes on from its last prediction for these rows, which beats converting it.
-        rows = DMatrix(test, missing=(self.params or {}).get("missing"), nthread=1)
-        predict = partial(trained.predict, rows, validate_features=False)
-        return np.array([predict(iteration_range=(0, count)) for count in counts], float)
+        booster._assign_dmatrix_features = lambda data: None  # a quarter of a small table's time
+        for done, count in pairwise((0, *counts)):
+            for step in range(done, count):
+                booster.update(data, step)
+            # It goes on from its last prediction for these rows.
+            yield booster.predict(rows, validate_features=False).astype(float)
 
 
 class LightGBMRegressor(_GradientBoosting):
@@ -179,33 +180,26 @@ class LightGBMRegressor(_GradientBoosting):
             )
         )
 
-    def _train(self, matrix: np.ndarray, y: np.ndarray, once: Once) -> Any:
+    def _stages(self, fold: TrialFold, counts: Sequence[int]) -> Iterator[np.ndarray]:
         import lightgbm
 
-        settings = self.native(len(y)).get_params()
-        rounds = settings.pop("n_estimators")
-        unused = ("importance_type", "class_weight")
+        (train, test), settings = fold.matrices, self.native(len(fold.y)).get_params()
+        unused = ("n_estimators", "importance_type", "class_weight")
         settings = {k: v for k, v in settings.items() if v is not None and k not in unused}
         binning = {k: v for k, v in settings.items() if k not in _AFTER_BINNING}
-        data = once(
-            ("lightgbm", repr(binning)),
-            lambda: lightgbm.Dataset(matrix, y, params=binning).construct(),
-        )
-        # A round that finds no split adds no tree, so rounds and trees are counted apart.
-        trees: list[int] = []
-        booster: Any = lightgbm.train(
-            settings,
-            data,
-            rounds,
-            callbacks=[lambda state: trees.append(state.model.num_trees())],
-            keep_training_booster=True,  # or it is written to text and read back
-        )
-        booster.trees_by_round = trees
-        return booster
 
-    def _stages(self, trained: Any, test: np.ndarray, counts: Sequence[int]) -> np.ndarray:
-        trees = np.take(trained.trees_by_round, np.subtract(counts, 1), mode="clip")
-        return super()._stages(trained, test, trees.tolist())
+        def binned() -> tuple[Any, Any]:
+            data = lightgbm.Dataset(train, fold.y, params=binning).construct()
+            return data, data.create_valid(test, np.zeros(len(test)), params=binning).construct()
+
+        data, rows = fold.once(("lightgbm", repr(binning)), binned)
+        booster = lightgbm.Booster(settings | {"metric": "None"}, data).add_valid(rows, "test")
+        for done, count in pairwise((0, *counts)):
+            for _ in range(done, count):
+                booster.update()
+            # It keeps the test rows' predictions up to date, but shows them only to a metric.
+            shown: Any = lambda predicted, _: ("", predicted.copy(), False)  # noqa: E731
+            yield np.asarray(booster.eval_valid(shown)[0][2])
 
 
 class CatBoostRegressor(_GradientBoosting):
@@ -240,18 +234,19 @@ class CatBoostRegressor(_GradientBoosting):
             )
         )
 
-    def _train(self, matrix: np.ndarray, y: np.ndarray, once: Once) -> Any:
+    def _stages(self, fold: TrialFold, counts: Sequence[int]) -> np.ndarray:
         from catboost import Pool
 
-        native = self.native(len(y))
+        (train, test), native = fold.matrices, self.native(len(fold.y))
         binning = {k: v for k, v in native.get_params().items() if k in _CATBOOST_BINNING}
 
         def binned() -> Any:
-            data = Pool(matrix, y, thread_count=self._threads(len(y)))
+            data = Pool(train, fold.y, thread_count=self._threads(len(train)))
             data.quantize(**binning)
             return data
 
-        return native.fit(once(("catboost", repr(binning)), binned))
+        trained = native.fit(fold.once(("catboost", repr(binning)), binned))
+        return predict_stages(to_forest(trained), test, counts)
 
 
 class AdaBoostRegressor(BoostedRegressor):

@@ -1,6 +1,6 @@
 """What every built-in tree model shares."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,9 +10,6 @@ from zoo.models.base import MatrixRegressor
 from zoo.models.trial_fold import TrialFold
 from zoo.trees import to_forest
 from zoo.trees.stages import predict_stages
-
-# Gives what a function makes, or what it made before under the same key.
-Once = Callable[[Hashable, Callable[[], Any]], Any]
 
 
 class TreeRegressor(MatrixRegressor):
@@ -38,10 +35,7 @@ class TreeRegressor(MatrixRegressor):
         if _nothing_to_learn(matrix, y):
             self.forest_ = to_forest(DecisionTreeRegressor().fit(matrix[:1], [y.mean()]))
         else:
-            self.forest_ = to_forest(self._train(matrix, y, lambda _, make: make()))
-
-    def _train(self, matrix: np.ndarray, y: np.ndarray, once: Once) -> Any:
-        return self.native(len(y)).fit(matrix, y)
+            self.forest_ = to_forest(self.native(len(y)).fit(matrix, y))
 
     def _predict_matrix(self, matrix: np.ndarray) -> np.ndarray:
         return self.forest_.predict(matrix)
@@ -50,14 +44,14 @@ class TreeRegressor(MatrixRegressor):
 class BoostedRegressor(TreeRegressor):
     """Each tree builds on those before, so one fit scores every smaller number of trees."""
 
-    def predict_stages(self, fold: TrialFold, counts: Sequence[int]) -> np.ndarray:
-        train, test = fold.matrices
-        if _nothing_to_learn(train, fold.y):
-            return np.full((len(counts), len(test)), fold.y.mean())
-        return self._stages(self._train(train, fold.y, fold.once), test, counts)
+    def predict_stages(self, fold: TrialFold, counts: Sequence[int]) -> Iterable[np.ndarray]:
+        if _nothing_to_learn(fold.matrices[0], fold.y):
+            return np.full((len(counts), len(fold.test)), fold.y.mean())
+        return self._stages(fold, counts)
 
-    def _stages(self, trained: Any, test: np.ndarray, counts: Sequence[int]) -> np.ndarray:
-        return predict_stages(to_forest(trained), test, counts)
+    def _stages(self, fold: TrialFold, counts: Sequence[int]) -> Iterable[np.ndarray]:
+        train, test = fold.matrices
+        return predict_stages(to_forest(self.native(len(train)).fit(train, fold.y)), test, counts)
 
 
 def _nothing_to_learn(matrix: np.ndarray, y: np.ndarray) -> bool:

@@ -1,6 +1,6 @@
 """What a model may offer beyond `fit` and `predict`. Harnesses ask for these, never for names."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Protocol, TypeGuard, runtime_checkable
 
 import numpy as np
@@ -42,8 +42,11 @@ class Searchable(Protocol):
 class ScoresStages(Protocol):
     """A plain regressor has this if it has scikit-learn's `n_estimators` and `staged_predict`."""
 
-    def predict_stages(self, fold: TrialFold, counts: Sequence[int]) -> np.ndarray:
-        """Train once, and predict as (count, test row) what fits of so many trees would."""
+    def predict_stages(self, fold: TrialFold, counts: Sequence[int]) -> Iterable[np.ndarray]:
+        """Train once, and give the test rows' predictions after each of so many trees.
+
+        A generator that trains as it goes can be stopped early. An array has it all at once.
+        """
 
 
 def scores_stages(model: object) -> TypeGuard[ScoresStages]:
