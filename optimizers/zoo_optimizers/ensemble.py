@@ -19,8 +19,8 @@ from zoo.trees.merging import can_merge, merge_forests
 from zoo.tuning.evaluator import Evaluator
 from zoo.tuning.member import Member
 from zoo.tuning.search import Search
-from zoo.tuning.tuned import INNER_FOLDS
-from zoo.validation.folds import Folds, make_folds
+from zoo.tuning.tuned import search_folds
+from zoo.validation.folds import Folds
 from zoo_optimizers.blending import SearchedWeights, SolvedWeights
 
 
@@ -106,9 +106,7 @@ class Ensemble(FrameRegressor):
     def _fit(self, frame: pd.DataFrame, y: np.ndarray) -> None:
         self.__dict__.pop("_forest", None)
         recipe = self._recipe(frame)
-        folds = make_folds(
-            INNER_FOLDS if self.cv is None else self.cv, frame, y, seed=self.random_state
-        )
+        folds = search_folds(self.cv, frame, y, self.random_state)
         with one_blas_thread():
             self._fit_on(recipe, folds.marked(frame), y, folds)
 

@@ -41,12 +41,15 @@ class MealpySampler(BoxSampler):
 
     def propose(self, box: Box, points: np.ndarray, losses: np.ndarray) -> np.ndarray:
         worst = losses[np.isfinite(losses)].max(initial=1)
-        known = iter(np.where(np.isfinite(losses), losses, 2 * worst))
+        known = zip(points, np.where(np.isfinite(losses), losses, 2 * worst), strict=True)
 
         def loss(position: np.ndarray) -> float:
-            if (value := next(known, None)) is None:
-                raise _Wanted(position)
-            return value
+            point = np.nan_to_num((position + 1) / 2, nan=0.5).clip(0, 1)
+            snapped = box.snapped(point[None])[0]
+            for tried, value in known:  # passing over trials that were set elsewhere
+                if np.abs(tried - snapped).max() < 1e-9:
+                    return value
+            raise _Wanted(point)
 
         bounds = mealpy.FloatVar(lb=[-1.0] * len(box), ub=[1.0] * len(box))
         problem = {"bounds": bounds, "obj_func": loss, "minmax": "min", "log_to": None}
@@ -56,7 +59,7 @@ class MealpySampler(BoxSampler):
         try:
             self.algorithm(epoch=self.epochs, pop_size=self.population).solve(problem, seed=seed)
         except _Wanted as wanted:
-            return np.nan_to_num((wanted.args[0] + 1) / 2, nan=0.5).clip(0, 1)
+            return wanted.args[0]
         except Exception as error:  # each algorithm has limits of its own
             raise InputError(
                 f"mealpy's {self.algorithm.__name__} cannot run this search ({error}). Give it "

@@ -102,7 +102,7 @@ def _portfolio(n_plots: int, place: bool, seed: int | None) -> dict[str, Member]
     few_trees = by_size(None, n_plots, 100, 32)
     long_steps = by_size(None, n_plots, 0.05, 0.12)
     members: dict[str, tuple[FrameRegressor, Space | None]] = {
-        "linear": (LinearRegressor(), {}),
+        "linear": (LinearRegressor(extrapolate=False), {}),
         "gaussian-process": (GaussianProcessRegressor(place=place, random_state=seed), {}),
         "extra-trees": (ExtraTreesRegressor(n_estimators=few_trees, random_state=seed), {}),
         "catboost": (

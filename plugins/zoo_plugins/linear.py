@@ -39,11 +39,21 @@ class LinearRegressor(OLSRegressor):
         Fixes the penalty: the weight of the squared coefficients against the mean squared error.
     cv
         The inner folds.
+    extrapolate
+        Without, features are held to their training range, so that a cloud or a saturated cell
+        cannot give an absurd prediction.
     """
 
-    def __init__(self, alpha: float | None = None, cv: Any = None) -> None:
+    def __init__(
+        self, alpha: float | None = None, cv: Any = None, extrapolate: bool = True
+    ) -> None:
         self.alpha = alpha
         self.cv = cv
+        self.extrapolate = extrapolate
+
+    def settings_for(self, n_plots: int) -> dict[str, Any]:
+        """Where a search starts."""
+        return {"alpha": 10 / n_plots}
 
     def search_space(self, n_plots: int) -> Space:
         return {"alpha": (float(_PENALTIES[0]), float(_PENALTIES[-1]), "log")}
@@ -53,6 +63,13 @@ class LinearRegressor(OLSRegressor):
         if not self.alpha_ >= 0:
             raise InputError(f"alpha cannot be {self.alpha}. Give 0 or more.")
         super()._fit(frame, y)
+
+    def _fit_matrix(self, matrix: np.ndarray, y: np.ndarray) -> None:
+        self.range_ = None if self.extrapolate else np.array([matrix.min(0), matrix.max(0)])
+        super()._fit_matrix(matrix, y)
+
+    def _predict_matrix(self, matrix: np.ndarray) -> np.ndarray:
+        return super()._predict_matrix(matrix if self.range_ is None else matrix.clip(*self.range_))
 
     @property
     def _penalty(self) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 from zoo.tuning.member import Member
 from zoo.tuning.search import Search
-from zoo.tuning.tuned import Recipe, Tuned
+from zoo.tuning.tuned import EFFORT_TRIALS, Recipe, Tuned
 from zoo_plugins.boosting import XGBoostRegressor
 from zoo_plugins.recipes import by_effort, follows_the_paper
 from zoo_plugins.tree_model import by_size
@@ -80,7 +80,7 @@ class XGBoostBORegressor(Tuned):
     def _recipe(self, y: np.ndarray) -> Recipe:
         paper = follows_the_paper(self.recipe)
         trials = by_effort(
-            self.n_trials, self.effort, *([PAPER_TRIALS] * 3 if paper else [12, 40, 120])
+            self.n_trials, self.effort, *([PAPER_TRIALS] * 3 if paper else EFFORT_TRIALS.values())
         )
         patience = PAPER_PATIENCE if paper and self.patience is None else self.patience
         search = Search(self.optimizer, trials, patience, self.time_limit, self.random_state)

@@ -123,3 +123,15 @@ def test_a_stated_crs_reaches_the_models_that_use_place():
     X[["_x", "_y"]] = X[["_x", "_y"]] / [5e4, 1e5] + [10, 60]
     model = zoo.Calibrated("gaussian-process", crs="EPSG:4326", cv=2).fit(X, y)
     assert model.estimator_.reach_ == pytest.approx(11_100 / 6**0.5, rel=0.15) and not X.attrs
+
+
+def test_an_absurd_feature_gives_auto_no_absurd_prediction():
+    X, y = linear_table()
+    model = zoo.create("auto", effort="quick").fit(X, y)
+    assert model.weights_["linear"] > 0.2
+    assert np.abs(model.predict(X * 1e4) - y.mean()).max() < 3 * np.ptp(y)
+
+
+def test_a_switch_refuses_words():
+    with pytest.raises(zoo.InputError, match="Give true or false"):
+        zoo.create("auto", place="no")

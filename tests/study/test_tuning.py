@@ -73,6 +73,7 @@ def test_selection_is_written_and_repeats_from_the_settings_file(tmp_path):
         ({"models": "ols"}, "nothing to tune in 'ols'"),
         ({"models": "linear,xgboost"}, "searches one model"),
         ({"optimizer": "jackal"}, "No optimizer is named 'jackal'"),
+        ({"holdout": "a"}, "use up the --holdout"),
         ({"trials": 0}, "--trials cannot be 0"),
         ({"models": "hybrid", "params": {"recipe": "best"}}, "Choose 'default' or 'paper'"),
     ],

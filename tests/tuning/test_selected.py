@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from helpers import noise_table
 from scipy import stats
+from sklearn.cross_decomposition import PLSRegression
 
 import zoo
 from zoo.tuning.selectors import _columns, _log_p_values, stepwise
@@ -55,6 +56,13 @@ def test_selecting_and_tuning_on_noise_shows_no_skill(selector):
 def test_its_out_of_fold_errors_do_not_flatter_it():
     X, y = noise_table()
     assert zoo.scores(y, zoo.Selected("ols").fit(X, y).out_of_fold_)["r2"] < 0.02
+
+
+def test_a_model_that_needs_several_features_keeps_them():
+    X, noise = noise_table(60, 6)
+    assert len(zoo.Selected(PLSRegression(2)).fit(X, noise + 90 * X["f0"]).selected_) >= 2
+    with pytest.raises(zoo.InputError, match="another selector"):
+        zoo.Selected(PLSRegression(2), selector="forward").fit(X, noise)
 
 
 def test_it_conforms():

@@ -150,5 +150,29 @@ def test_bad_searches_are_refused(options, message):
         zoo.Tuned(Ridge(), **{"space": ALPHAS, **options}).fit(*linear_table())
 
 
+def test_optunas_grid_ends_the_search_when_it_is_exhausted():
+    space = {"alpha": [0.1, 2.0, 10.0]}
+    grid = optuna.samplers.GridSampler(space)
+    tuned = zoo.Tuned(Ridge(), space=space, optimizer=grid, n_trials=40).fit(*linear_table())
+    assert len(tuned.history_) <= 4 and set(tuned.history_["alpha"]) == {0.1, 2.0, 10.0}
+
+
+def test_a_librarys_own_model_takes_settings_that_it_does_not_list():
+    from catboost import CatBoostRegressor
+
+    plain = CatBoostRegressor(n_estimators=9, verbose=0, allow_writing_files=False)
+    tuned = zoo.Tuned(plain, space={"depth": (2, 4)}, n_trials=2, cv=2).fit(*linear_table())
+    assert tuned.best_estimator_.estimator_.get_param("depth") == tuned.best_params_["depth"]
+
+
+def test_a_fold_that_stops_early_does_not_change_the_score():
+    X, y = linear_table(90, noise=3)
+    y[:30] = y.mean()  # more trees only harm this fold
+    model = zoo.create("xgboost", learning_rate=0.02)
+    tuned = zoo.Tuned(model, space={"n_estimators": (5, 300)}, cv=KFold(9)).fit(X, y)
+    again = cross_val_predict(model.set_params(**tuned.best_params_), X, y, cv=KFold(9))
+    assert tuned.best_rmse_ == pytest.approx(zoo.scores(y, again)["rmse"], rel=1e-6)
+
+
 def test_it_conforms():
     zoo.testing.check_model(zoo.Tuned("linear", n_trials=3, cv=2))

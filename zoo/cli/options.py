@@ -49,7 +49,7 @@ _OPTIONS: dict[str, tuple[Any, str, str | None, str]] = {
     "trials": (int, _SEARCH, "N", "The length of a search; by default it follows --effort."),
     "patience": (int, _SEARCH, "N", "End a search after so many trials without a gain."),
     "time_limit": (float, _SEARCH, "SECONDS", "Cut the searches short, to about this in all."),
-    "select": (bool, _SEARCH, None, "Select features, inside the folds."),
+    "select": (bool | None, _SEARCH, None, "Select features, inside the folds."),
     "selector": (str, _SEARCH, "rfe|stepwise|forward", "How to select; by default rfe."),
     "cv": (str, _FOLDS, "SCHEME", "knndm (the default), kfold, loo, groups, blocks or year."),
     "folds": (int, _FOLDS, "N", "The number of folds: 10, or 5 at quick effort."),
@@ -62,6 +62,7 @@ _OPTIONS: dict[str, tuple[Any, str, str | None, str]] = {
     "quiet": (bool, _RUNNING, None, "Show no progress."),
 }
 _SPELLINGS = {
+    "select": ["--select/--no-select"],
     "params": ["--set"],
     "models": ["--models", "--model"],
     "trials": ["--trials", "--n-trials"],
@@ -79,8 +80,6 @@ def with_options(*names: str) -> Callable[[Callable[..., None]], Callable[..., N
 
             own = {name: value for name, value in values.items() if name not in names}
             given = {n: _parsed(n, values[n]) for n in names if values[n] not in (None, [])}
-            if given.get("select") is False:  # a flag that is left out must not override a file
-                del given["select"]
             log.setLevel(logging.WARNING if quiet else logging.INFO)
             with ExitStack() as context:
                 if quiet:

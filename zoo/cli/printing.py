@@ -79,9 +79,11 @@ def print_tuning(tuning: Any) -> None:
     rows = [
         [name, key, f"{value:.4g}" if isinstance(value, float) else str(value)]
         for name, settings in by_member.items()
+        if best.get("weights", {}).get(name, 1)
         for key, value in settings.items()
     ]
-    print_table(["model", "setting", "best value"], rows, numeric=False)
+    if rows:
+        print_table(["model", "setting", "best value"], rows, numeric=False)
     print(
         f"\nThe best RMSE was {rmse}. The search chose on these folds, so do not report it: "
         "`zoo run` with --optimizer gives the score of the whole search."

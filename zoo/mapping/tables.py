@@ -72,7 +72,10 @@ def _place(
         elif set(PLACE) <= set(rows.names):
             return rows.numbers(PLACE[0]), rows.numbers(PLACE[1])
     if (located := locate(rows, x, y, crs)) is None:
-        raise InputError(f"The model uses location. Give --x, --y and --crs for {rows.label}.")
+        raise InputError(
+            f"The model uses location. Give --x, --y and --crs for {rows.label}, or fit a "
+            "model without it: `auto` and `gaussian-process` take --set place=false."
+        )
     if predictor.crs is not None:
         located = located.to(predictor.crs, rows.label)
     return located.x, located.y

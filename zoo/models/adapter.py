@@ -44,7 +44,7 @@ def adapt_all(models: Models, random_state: int | None = 0) -> dict[str, FrameRe
     """Adapted models by name. A regressor goes by its registered name, else by its class."""
     if not isinstance(models, Mapping):
         named: dict[str, Model] = {}
-        for model in [models] if isinstance(models, str) else models:
+        for model in map(str.strip, models.split(",")) if isinstance(models, str) else models:
             base = name = default_name(model)
             while name in named and named[name] is not model:
                 name = f"{base}-{sum(each.startswith(base) for each in named) + 1}"

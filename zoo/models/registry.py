@@ -45,7 +45,9 @@ def create(name: str, **params: Any) -> Any:
     """An unfitted regressor by its registered name, with these parameters."""
     model = load_plugin(name)()
     known = model.get_params()
-    for key in params:
+    for key, value in params.items():
+        if isinstance(known.get(key), bool) and isinstance(value, str):  # "no" would count as true
+            raise InputError(f"The setting {key!r} cannot be {value!r}. Give true or false.")
         if key not in known:
             raise InputError(f"The model {name!r} has no setting {key!r}. {choices(key, known)}")
     return model.set_params(**params)

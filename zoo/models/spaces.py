@@ -42,6 +42,8 @@ def _distribution(values: Any) -> "BaseDistribution":
 
     if isinstance(values, distributions.BaseDistribution):
         return values
+    if isinstance(values, list) and values[2:] == ["log"] and isinstance(values[0], Real):
+        values = tuple(values)  # JSON and TOML have no tuples
     if isinstance(values, list | range):
         return distributions.CategoricalDistribution(list(values))
     if not isinstance(values, tuple) or len(values) not in (2, 3):

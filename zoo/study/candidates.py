@@ -9,46 +9,45 @@ from zoo.study.settings import Settings
 from zoo.tuning.optimizers import make_sampler
 from zoo.tuning.selected import Selected
 from zoo.tuning.selectors import selector_named
-from zoo.tuning.tuned import Tuned, searches
-
-# A search's trials by effort, for a model that has no recipe of its own.
-EFFORT_TRIALS = {"quick": 12, "standard": 40, "thorough": 120}
+from zoo.tuning.tuned import EFFORT_TRIALS, INNER_FOLDS, Tuned, searches
 
 
 def make_candidates(settings: Settings, fits_in_a_row: int, tune: bool) -> dict[str, Any]:
     """Each model by name. `fits_in_a_row` of each share the time limit."""
     params = _params_by_model(settings)
-    limit = settings.time_limit and settings.time_limit / (fits_in_a_row * len(params))
+    selects = bool(settings.selector) if settings.select is None else settings.select
+    # Choosing among models, and selecting features, each repeat a search in their own folds.
+    repeats = (1 + settings.n_folds * (len(params) > 1)) * (1 + INNER_FOLDS * selects)
     asked = {
         "optimizer": settings.optimizer,
         "n_trials": settings.trials,
         "patience": settings.patience,
     }
-    search = {key: value for key, value in asked.items() if value is not None}
+    search: dict[str, Any] = {key: value for key, value in asked.items() if value is not None}
     tune = tune or bool(search)
+    if settings.time_limit:
+        search["time_limit"] = settings.time_limit / (fits_in_a_row * repeats * len(params))
     if settings.optimizer:
         make_sampler(settings.optimizer, {}, 1, 0)  # a misspelling should not wait for the data
-    shared = {
-        "random_state": settings.seed,
-        "effort": settings.effort,
-        "time_limit": limit,
-        **search,
-    }
 
     models = {}
     for name, own in params.items():
-        takes = create(name).get_params()
-        model = create(name, **({k: v for k, v in shared.items() if k in takes} | own))
+        plain = create(name)
+        shared = {"random_state": settings.seed, "effort": settings.effort}
+        shared |= search if searches(plain) else {}
+        model = create(name, **({k: v for k, v in shared.items() if k in plain.get_params()} | own))
         if tune and isinstance(model, Searchable) and not searches(model):
-            model = Tuned(model, n_trials=EFFORT_TRIALS[settings.effort], time_limit=limit)
-            model.set_params(random_state=settings.seed, **search)
+            model = Tuned(
+                model, n_trials=EFFORT_TRIALS[settings.effort], random_state=settings.seed
+            )
+            model.set_params(**search)
         models[name] = model
     if tune and not any(map(searches, models.values())):
         raise InputError(
             f"There is nothing to tune in {listing(models)}. Choose a model that has a search "
             "space, such as 'lightgbm'."
         )
-    if settings.select or settings.selector:
+    if selects:
         selector_named(selector := settings.selector or "rfe")
         return {
             name: Selected(model, selector=selector, random_state=settings.seed)

@@ -32,7 +32,7 @@ class Settings(PlotOptions):
     trials: int | None = Field(None, ge=1, le=100_000)
     patience: int | None = Field(None, ge=1)
     time_limit: float | None = Field(None, gt=0)
-    select: bool = False
+    select: bool | None = None
     selector: str | None = None
     cv: str | None = None
     folds: int | None = Field(None, ge=2)

@@ -43,14 +43,18 @@ def tune(
 ) -> Tuning:
     """Search one model's settings, and write the history, its figure and the tuned model.
 
-    It takes the arguments of `run`. After a kill, the same call goes on from the finished trials.
+    It takes the arguments of `run`, but uses every feature. After a kill, the same call goes on
+    from the finished trials.
     """
     settings = Settings.gather(plots, options)
-    if len(settings.models) > 1 or settings.select or settings.selector:
+    if len(settings.models) > 1:
+        raise InputError("`zoo tune` searches one model. Name it with --model.")
+    if settings.holdout:
         raise InputError(
-            "`zoo tune` searches one model, on all its features. Name one with --model, or give "
-            "--optimizer to `zoo run`, which tunes several and selects features."
+            "A search would use up the --holdout plots by choosing on them. Give --cv, or use "
+            "`zoo run` with --optimizer, which searches on the other plots."
         )
+    settings = settings.model_copy(update={"select": False})
     out = Path(out or folder.default_name(plots, "tuning"))
     for name in FILES:
         check_output(out / name, overwrite, settings.input_files)

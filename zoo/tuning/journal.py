@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from importlib.metadata import version
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import joblib
 import numpy as np
@@ -37,13 +38,18 @@ class Journal:
     @classmethod
     def open(cls, *data: Any) -> "Journal":
         folder = _folder.get()
-        return cls(folder, joblib.hash((data, version("carbon-zoo"))) if folder else "")
+        if folder is None:
+            return cls(None, "")
+        installed = sorted({f"{each.name} {each.version}" for each in distributions()})
+        return cls(folder, joblib.hash((data, installed)))
 
     def read(self, identity: Any) -> dict[str, Any] | None:
-        if not (self.folder and (path := self._path(self.folder, identity)).exists()):
-            return None
-        with np.load(path) as record:
-            return json.loads(str(record["facts"])) | {"predictions": record["predictions"]}
+        if self.folder:
+            # A record that is missing or damaged is made anew.
+            unreadable = suppress(OSError, EOFError, ValueError, BadZipFile)
+            with unreadable, np.load(self._path(self.folder, identity)) as record:
+                return json.loads(str(record["facts"])) | {"predictions": record["predictions"]}
+        return None
 
     def write(self, identity: Any, predictions: np.ndarray, facts: dict[str, Any]) -> None:
         if self.folder:

@@ -41,13 +41,16 @@ class Member:
     ) -> "Member":
         """Without a `space` it is the model's own, less the settings that the user has fixed."""
         own = _unwrapped(model)
-        current = own.get_params()
+        current, parameters = own.get_params(), signature(type(own)).parameters
         if space is None:
             offered = own.search_space(n_plots) if isinstance(own, Searchable) else {}
-            defaults = {name: p.default for name, p in signature(type(own)).parameters.items()}
+            defaults = {name: p.default for name, p in parameters.items()}
             space = {k: v for k, v in offered.items() if current.get(k) == defaults.get(k)}
+            space = {k: v for k, v in space.items() if k not in (current.get("params") or ())}
+        # CatBoost lists only what was set, and LightGBM takes any keyword.
+        takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
         for name in space:
-            if name not in current and name.partition("__")[0] not in current:
+            if not (takes_any or name in current or name.partition("__")[0] in parameters):
                 raise InputError(
                     f"{type(own).__name__} has no setting {name!r}. {choices(name, current)}"
                 )

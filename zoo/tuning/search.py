@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral
+from threading import Event
 from typing import Any
 
 import pandas as pd
@@ -60,8 +61,10 @@ class Search:
         population = getattr(sampler, "population", BATCH)
         total = min(self.n_trials, getattr(sampler, "n_points", self.n_trials)) if space else 1
         trials: list[Trial] = []
+        # A sampler that has tried everything calls this, which Optuna allows only in its own loop.
+        study.stop = (exhausted := Event()).set
         with progress("Searching", total) as advance:
-            while left := self._left(trials, total, deadline):
+            while (left := self._left(trials, total, deadline)) and not exhausted.is_set():
                 # The start runs alone, so that the next trials have a rival to be dropped against.
                 size = 1 if start is not None and not trials else getattr(sampler, "batch", BATCH)
                 size = min(size, left, population - len(trials) % population)
@@ -70,6 +73,7 @@ class Search:
                     _tell(study, own, trial)
                     trials.append(trial)
                     advance()
+        del study.stop
         if not math.isfinite(trials[-1].best):
             raise InputError(f"All {len(trials)} trials failed. The first: {trials[0].error}")
         return _history(trials, population), study

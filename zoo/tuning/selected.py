@@ -14,10 +14,9 @@ from zoo.runtime.tasks import map_on_processes
 from zoo.runtime.threads import one_blas_thread
 from zoo.tuning.best_of import BestOf
 from zoo.tuning.selectors import Selector, keeping, selector_named
-from zoo.tuning.tuned import INNER_FOLDS, searches
-from zoo.validation.folds import make_folds
+from zoo.tuning.tuned import search_folds, searches
 from zoo.validation.held_out import HeldOut
-from zoo.validation.loop import lower_limit
+from zoo.validation.loop import attempt, lower_limit
 
 # By size: a set of features, and its predictions for a fold's test rows.
 Path = dict[int, tuple[list[str], np.ndarray]]
@@ -77,9 +76,7 @@ class Selected(FrameRegressor):
         model = judge = adapt(self.estimator, self.random_state)
         if self.judge is not None or isinstance(model, BestOf) or searches(model):
             judge = adapt("extra-trees" if self.judge is None else self.judge, self.random_state)
-        folds = make_folds(
-            INNER_FOLDS if self.cv is None else self.cv, frame, y, seed=self.random_state
-        )
+        folds = search_folds(self.cv, frame, y, self.random_state)
         frame, held_out, everything = folds.marked(frame), HeldOut.of(folds, y), np.arange(len(y))
         *paths, final = map_on_processes(
             partial(_path, selector, judge, frame, y, features),
@@ -121,13 +118,25 @@ def _path(
     features: list[str],
     split: tuple[np.ndarray, np.ndarray],
 ) -> Path:
-    (train, test), path = split, {}
-    with one_blas_thread():
+    train, test = split
+    path: Path = {}
+
+    def follow() -> np.ndarray:
         for kept, fitted in selector(judge, frame.iloc[train], y[train], features):
-            if not len(test):
-                path[len(kept)] = kept, np.empty(0)
-            else:
-                path[len(kept)] = kept, _refit(judge, frame, y, features, (kept, *split), fitted)
+            task, tested = (kept, train, test), len(test) > 0
+            path[len(kept)] = (
+                kept,
+                _refit(judge, frame, y, features, task, fitted) if tested else y[:0],
+            )
+        return y[:0]
+
+    with one_blas_thread():
+        failure = attempt(follow)  # a model may need several features, and its path ends there
+    if not path:
+        raise InputError(
+            f"Features cannot be selected with this model ({failure}). Choose another selector, "
+            "or in Python another judge."
+        )
     return path
 
 

@@ -15,9 +15,15 @@ from zoo.runtime.threads import one_blas_thread
 from zoo.tuning.evaluator import Evaluator, Outcome, Request
 from zoo.tuning.member import Member
 from zoo.tuning.search import Search, Trial
-from zoo.validation.folds import make_folds
+from zoo.validation.folds import Folds, make_folds
 
 INNER_FOLDS = 5
+# The trials that each effort buys in a search of one model.
+EFFORT_TRIALS = {"quick": 12, "standard": 40, "thorough": 120}
+
+
+def search_folds(cv: Any, frame: pd.DataFrame, y: np.ndarray, seed: int | None) -> Folds:
+    return make_folds(INNER_FOLDS if cv is None else cv, frame, y, seed=seed)
 
 
 def searches(model: Any) -> bool:
@@ -113,8 +119,7 @@ class Tuned(FrameRegressor):
 
     def _fit(self, frame: pd.DataFrame, y: np.ndarray) -> None:
         recipe = self._recipe(y)
-        member, cv = recipe.member, INNER_FOLDS if recipe.cv is None else recipe.cv
-        folds = make_folds(cv, frame, y, seed=self.random_state)
+        member, folds = recipe.member, search_folds(recipe.cv, frame, y, self.random_state)
         trials = _Trials(Evaluator(frame, y, folds), member, recipe.shortcuts)
         start = member.start if recipe.shortcuts else None
         with one_blas_thread():

@@ -14,6 +14,7 @@ from zoo.runtime.errors import InputError
 from zoo.uncertainty.conformal import conformal_quantile, plots_needed
 from zoo.uncertainty.scale import learn_scale
 from zoo.validation.folds import Folds, make_folds
+from zoo.validation.knndm import InnerFolds
 from zoo.validation.loop import INTERVAL_COLUMNS, cross_validate, lower_limit
 
 
@@ -120,7 +121,9 @@ class Calibrated(FrameRegressor):
     def _out_of_fold(
         self, model: FrameRegressor, frame: pd.DataFrame, y: np.ndarray, folds: Folds
     ) -> pd.DataFrame:
-        if isinstance(self.estimator_, KeepsOutOfFold) and folds.labels is not None:
+        cv = getattr(model, "cv", None)
+        follows = folds.labels is not None and isinstance(cv, int | InnerFolds | Folds | None)
+        if follows and isinstance(self.estimator_, KeepsOutOfFold):
             kept = {"row": np.arange(len(y)), "fold": frame[FOLD].to_numpy(), "observed": y}
             return pd.DataFrame({**kept, "prediction": self.estimator_.out_of_fold_}).dropna()
         name = default_name(self.estimator)

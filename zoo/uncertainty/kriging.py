@@ -69,6 +69,11 @@ def krige_if_it_helps(
     needed = LEAST_EVIDENCE * gains[best].std() / len(observed) ** 0.5
     if gains[best].mean() <= max(needed, LEAST_GAIN * np.mean(observed**2)):
         return None
+    # Neighbours' errors are not independent evidence, so the folds must agree too.
+    ends = np.cumsum([len(each.distances) for each in around])[:-1]
+    by_fold = np.array([each.sum() for each in np.split(gains[best], ends)])
+    if by_fold.mean() <= LEAST_EVIDENCE * by_fold.std() / max(1, len(by_fold) - 1) ** 0.5:
+        return None
     reach, nugget = map(float, [*product(ranges, _NUGGETS)][best])
     held_out = np.empty(len(residuals))
     for test in (folds == label for label in labels):

@@ -39,7 +39,8 @@ class HeldOut:
     def winners_elsewhere(self, candidates: list[np.ndarray]) -> np.ndarray:
         """For each fold, the candidate whose predictions were best on the other folds."""
         errors = np.array([self.fold_errors(each) for each in candidates])
-        return (errors.sum(axis=1, keepdims=True) - errors).argmin(axis=0)
+        # With one fold, there is no other to choose on.
+        return (errors.sum(axis=1, keepdims=True) - errors * (self.n_folds > 1)).argmin(axis=0)
 
     def chosen_elsewhere(self, candidates: list[np.ndarray]) -> np.ndarray:
         """Those winners' predictions, by row. The overall winner's own would flatter it."""
