@@ -157,6 +157,12 @@ def test_optunas_grid_ends_the_search_when_it_is_exhausted():
     assert len(tuned.history_) <= 4 and set(tuned.history_["alpha"]) == {0.1, 2.0, 10.0}
 
 
+def test_our_grid_is_tried_whole_wherever_the_models_own_settings_lie():
+    space = {"alpha": (0.5, 8.0, "log")}
+    tuned = zoo.Tuned(Ridge(), space=space, optimizer="grid", n_trials=3).fit(*linear_table())
+    assert sorted(tuned.history_["alpha"]) == pytest.approx([0.5, 2, 8])
+
+
 def test_a_librarys_own_model_takes_settings_that_it_does_not_list():
     from catboost import CatBoostRegressor
 
@@ -167,7 +173,7 @@ def test_a_librarys_own_model_takes_settings_that_it_does_not_list():
 
 def test_a_fold_that_stops_early_does_not_change_the_score():
     X, y = linear_table(90, noise=3)
-    y[:30] = y.mean()  # more trees only harm this fold
+    y = np.where(X.index < 10, y.mean(), y)  # more trees only harm this fold
     model = zoo.create("xgboost", learning_rate=0.02)
     tuned = zoo.Tuned(model, space={"n_estimators": (5, 300)}, cv=KFold(9)).fit(X, y)
     again = cross_val_predict(model.set_params(**tuned.best_params_), X, y, cv=KFold(9))

@@ -86,7 +86,7 @@ class Evaluator:
         stages: dict[Request, dict[int, np.ndarray]] = {request: {} for request in requests}
         ended: dict[Request, Outcome] = {}
 
-        def fit(tasks: list[tuple[Request, int, int | None]]) -> list[Request]:
+        def fit(tasks: Sequence[tuple[Request, int, int | None]]) -> list[Request]:
             """Note the results, and give the requests that go on."""
             items = [(request.member, request.settings, *rest) for request, *rest in tasks]
             results = (

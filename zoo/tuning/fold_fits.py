@@ -78,6 +78,6 @@ def _while_they_help(
     for count, stage in zip(counts, stages, strict=True):
         kept.append(stage)
         errors.append(np.sum((stage - observed) ** 2))
-        if count >= 1.5 * counts[np.argmin(errors)] + 30:
+        if count >= 1.5 * counts[errors.index(min(errors))] + 30:
             break
     return np.array(kept)

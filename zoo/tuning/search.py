@@ -56,7 +56,7 @@ class Search:
         """The history and the Optuna study. The first trial is `start`, if there is one."""
         sampler = make_sampler(self.optimizer, space, self.n_trials, self.seed)
         study, deadline = _new_study(sampler), time.monotonic() + (self.time_limit or math.inf)
-        if start is not None:
+        if start and not hasattr(sampler, "n_points"):  # a grid has no trial to spare
             study.enqueue_trial(start)
         population = getattr(sampler, "population", BATCH)
         total = min(self.n_trials, getattr(sampler, "n_points", self.n_trials)) if space else 1
