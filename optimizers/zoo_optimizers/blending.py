@@ -85,7 +85,8 @@ class BlendSearch:
         rmse, state = math.nan, "failed"
         if usable := {name: each for name, each in outcomes.items() if name not in errors}:
             blend, rmse = self._score(vector, usable)
-            state = "dropped" if any(o.state == "dropped" for o in usable.values()) else "complete"
+            states = {outcome.state for outcome in usable.values()}
+            state = states.pop() if len(states) == 1 else "mixed"
             for name, weight in zip(blend.outcomes, blend.weights, strict=True):
                 settings[name][WEIGHT] = float(weight)
         fits = sum(outcome.folds for outcome in outcomes.values())

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -104,7 +104,6 @@ class Ensemble(FrameRegressor):
         return Search(self.optimizer, n_trials, self.patience, self.time_limit, self.random_state)
 
     def _fit(self, frame: pd.DataFrame, y: np.ndarray) -> None:
-        self.__dict__.pop("_forest", None)
         recipe = self._recipe(frame)
         folds = search_folds(self.cv, frame, y, self.random_state)
         with one_blas_thread():
@@ -127,6 +126,11 @@ class Ensemble(FrameRegressor):
         models = [recipe.members[name].with_settings(self.best_params_[name]) for name in names]
         fitted = map_on_processes(partial(_refitted, frame, y), models, "Fitting")
         self.members_ = dict(zip(names, fitted, strict=True))
+        self._forest = self._merged()
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        super().set_state(state)
+        self._forest = self._merged()
 
     def _predict(self, frame: pd.DataFrame) -> np.ndarray:
         merged, forest = self._forest
@@ -139,8 +143,7 @@ class Ensemble(FrameRegressor):
                 total += self.weights_[name] * member.predict(frame)
         return total
 
-    @cached_property
-    def _forest(self) -> tuple[list[str], Forest | None]:
+    def _merged(self) -> tuple[list[str], Forest | None]:
         """The members whose trees add up to one forest, and that forest."""
         forests = {
             name: member.forest_
@@ -149,9 +152,6 @@ class Ensemble(FrameRegressor):
         }
         weights = [self.weights_[name] for name in forests]
         return [*forests], merge_forests([*forests.values()], weights) if forests else None
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in super().__getstate__().items() if k != "_forest"}
 
 
 def _refitted(frame: pd.DataFrame, y: np.ndarray, model: FrameRegressor) -> FrameRegressor:

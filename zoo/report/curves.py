@@ -11,11 +11,14 @@ _GREY = "0.55"
 
 def plot_convergence(history: pd.DataFrame, unit: str | None = None) -> Figure:
     """A search's trials, the mean of each generation, and the best so far."""
-    trial, dropped = history["trial"], history["state"] == "dropped"
+    trial, dropped = history["trial"], history["state"] != "complete"
     means = history.groupby("generation")["rmse"].transform("mean")
     with styled_figure(6.4, 4) as figure:
         axes = figure.subplots()
-        for rows, marker, label in [(~dropped, "o", "trial"), (dropped, "x", "dropped, estimated")]:
+        for rows, marker, label in [
+            (~dropped, "o", "trial"),
+            (dropped, "x", "cut short, estimated"),
+        ]:
             if rows.any():
                 axes.plot(trial[rows], history["rmse"][rows], marker, c=_GREY, ms=3.5, label=label)
         axes.step(trial, means, where="mid", color=OUTSIDE, label="population mean")
@@ -24,7 +27,7 @@ def plot_convergence(history: pd.DataFrame, unit: str | None = None) -> Figure:
         low, high = history["best"].min(), max(means.max(), history["best"].max())
         if high > low:
             axes.set_ylim(low - 0.05 * (high - low), high + 0.3 * (high - low))
-        axes.set(xlabel="Trial", ylabel=labelled("RMSE on the search's own folds", unit))
+        axes.set(xlabel="Trial", ylabel=labelled("RMSE in the search", unit))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         figure.legend(loc="outside upper center", ncols=4)
     return figure
