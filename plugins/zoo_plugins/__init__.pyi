@@ -11,4 +11,5 @@ from .gaussian_process import GaussianProcessRegressor as GaussianProcessRegress
 from .hybrid import HybridRegressor as HybridRegressor
 from .linear import LinearRegressor as LinearRegressor
 from .linear import OLSRegressor as OLSRegressor
+from .spatial_boosting import SpatialBoostingRegressor as SpatialBoostingRegressor
 from .xgboost_bo import XGBoostBORegressor as XGBoostBORegressor

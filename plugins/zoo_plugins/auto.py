@@ -19,7 +19,11 @@ from zoo_plugins.forests import ExtraTreesRegressor
 from zoo_plugins.gaussian_process import GaussianProcessRegressor
 from zoo_plugins.linear import LinearRegressor
 from zoo_plugins.recipes import by_effort
+from zoo_plugins.spatial_boosting import SpatialBoostingRegressor
 from zoo_plugins.tree_model import by_size
+
+# On fewer, it would get a share of the blend without earning it, and leave edges in the map.
+FEWEST_PLOTS_TO_SPLIT_ON_PLACE = 2000
 
 
 class AutoRegressor(Ensemble):
@@ -68,14 +72,19 @@ class AutoRegressor(Ensemble):
 
     def _recipe(self, frame: pd.DataFrame) -> EnsembleRecipe:
         search = self._search(by_effort(self.n_trials, self.effort, 1, 4, 24))
-        return EnsembleRecipe(_portfolio(len(frame), self.place, self.random_state), search)
+        return EnsembleRecipe(
+            _portfolio(len(frame), self._uses_place(frame), self.random_state), search
+        )
+
+    def _uses_place(self, frame: pd.DataFrame) -> bool:
+        return self.place and set(PLACE) <= set(frame.columns)
 
     def _fit_on(
         self, recipe: EnsembleRecipe, frame: pd.DataFrame, y: np.ndarray, folds: Folds
     ) -> None:
         super()._fit_on(recipe, frame, y, folds)
         self.kriging_ = None
-        if not (self.place and set(PLACE) <= set(frame.columns)):
+        if not self._uses_place(frame):
             return
         held_out = HeldOut.of(folds, y)
         rows, first = np.unique(held_out.rows, return_index=True)
@@ -111,4 +120,6 @@ def _portfolio(n_plots: int, place: bool, seed: int | None) -> dict[str, Member]
         ),
         "lightgbm": (LightGBMRegressor(random_state=seed), None),
     }
+    if place and n_plots >= FEWEST_PLOTS_TO_SPLIT_ON_PLACE:
+        members["spatial-boosting"] = SpatialBoostingRegressor(random_state=seed), trees(300, 1200)
     return {name: Member.of(model, space, n_plots) for name, (model, space) in members.items()}

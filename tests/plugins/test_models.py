@@ -10,7 +10,7 @@ from sklearn.preprocessing import StandardScaler
 import zoo
 
 TREES = ["random-forest", "extra-trees", "xgboost", "lightgbm", "catboost", "adaboost"]
-LEARNERS = ["ols", "linear", "gaussian-process", *TREES]
+LEARNERS = ["ols", "linear", "gaussian-process", "spatial-boosting", *TREES]
 
 
 @pytest.mark.parametrize("name", ["mean", "coordinates", *LEARNERS, "example"])

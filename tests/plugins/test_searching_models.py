@@ -135,3 +135,10 @@ def test_an_absurd_feature_gives_auto_no_absurd_prediction():
 def test_a_switch_refuses_words():
     with pytest.raises(zoo.InputError, match="Give true or false"):
         zoo.create("auto", place="no")
+
+
+def test_auto_lets_effects_differ_by_place_where_plots_are_many():
+    X, _ = spatial_table(2500)
+    y = 50 + np.where(np.sin(X["_x"] / 800) > 0, X["a"], -X["a"])
+    model = zoo.create("auto", effort="quick", cv=zoo.KFold(2)).fit(X[:2000], y[:2000])
+    assert model.weights_["spatial-boosting"] > 0.5 and model.score(X[2000:], y[2000:]) > 0.9

@@ -1,0 +1,49 @@
+"""Boosting that can split on place."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from zoo.data.schema import PLACE
+from zoo.models.base import FrameRegressor, ground_of
+from zoo.models.trial_fold import TrialFold
+from zoo_plugins.boosting import LightGBMRegressor
+
+
+class SpatialBoostingRegressor(FrameRegressor):
+    """LightGBM on features and coordinates, so that effects can differ from place to place.
+
+    It needs thousands of plots, and can leave straight edges in a map. Without `_x` and `_y` it is
+    plain LightGBM.
+    """
+
+    def __init__(self, *, n_estimators: int | None = None, random_state: int | None = 0) -> None:
+        self.n_estimators = n_estimators
+        self.random_state = random_state
+
+    @property
+    def reserved_columns(self) -> tuple[str, ...]:  # type: ignore[override]
+        return PLACE if getattr(self, "uses_place_", True) else ()
+
+    def predict_stages(self, fold: TrialFold, counts: Sequence[int]) -> Iterable[np.ndarray]:
+        if set(PLACE) <= set(fold.train.columns):
+            fold = TrialFold(_with_axes(fold.train), fold.y, _with_axes(fold.test))
+        return self._booster().predict_stages(fold, counts)
+
+    def _booster(self) -> Any:
+        return LightGBMRegressor(**self.get_params())
+
+    def _fit(self, frame: pd.DataFrame, y: np.ndarray) -> None:
+        self.uses_place_ = set(PLACE) <= set(frame.columns)
+        self.booster_ = self._booster().fit(_with_axes(frame) if self.uses_place_ else frame, y)
+
+    def _predict(self, frame: pd.DataFrame) -> np.ndarray:
+        return self.booster_.predict(_with_axes(frame) if self.uses_place_ else frame)
+
+
+def _with_axes(frame: pd.DataFrame) -> pd.DataFrame:
+    """Diagonal axes too, since splits on two alone cut the map into boxes."""
+    x, y = ground_of(frame, None).T
+    return frame.assign(**{"_axis0": x, "_axis45": x + y, "_axis90": y, "_axis135": y - x})
