@@ -28,7 +28,7 @@ from zoo.models.adapter import adapt
 
 Predict = Callable[[pd.DataFrame], np.ndarray]
 SINGLES = ("linear", "gaussian-process", "random-forest", "extra-trees")
-SINGLES += ("xgboost", "lightgbm", "catboost", "adaboost")
+SINGLES += ("xgboost", "lightgbm", "catboost", "adaboost", "spatial-boosting")
 
 
 def as_features(X: pd.DataFrame) -> pd.DataFrame:

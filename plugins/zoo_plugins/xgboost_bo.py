@@ -88,6 +88,8 @@ class XGBoostBORegressor(Tuned):
         if paper:
             member = Member.of(model, PAPER_SPACE, len(y), shortcuts=False)
             return Recipe(member, search, PAPER_FOLDS if self.cv is None else self.cv, False)
+        # On few plots, finer bins only cost time and fit noise.
+        model.set_params(params__max_bin=min(256, by_size(None, len(y), 32, 512)))
         space = scaled_space(y)
         member = Member.of(model, space, len(y))
         start = {

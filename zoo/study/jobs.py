@@ -28,7 +28,7 @@ from zoo.validation.loop import OutOfFold, cross_validate
 # The leaderboard's row for the whole procedure of choosing among several models.
 BEST_OF = "best-of"
 # On the leaderboard beside the default model, when no models are named.
-SINGLE_MODELS = (*DEFAULT_CANDIDATES, "gaussian-process")
+SINGLE_MODELS = (*DEFAULT_CANDIDATES, "gaussian-process", "spatial-boosting")
 
 
 @dataclass(frozen=True)
