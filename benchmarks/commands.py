@@ -1,12 +1,14 @@
 """Wall time and peak memory of whole commands, as a user types them.
 
-    ZOO_DATA=../shared/data python benchmarks/commands.py
+    ZOO_DATA=../shared/data python benchmarks/commands.py [PICTURES]
 
 Without ZOO_DATA the real studies are left out. Memory is the peak of the sum over the command's
-processes. The demo runs once beforehand, so that the kernels are cached.
+processes. The demo runs once beforehand, so that the kernels are cached. The studies' pictures
+are copied to the folder PICTURES, if one is given.
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -37,8 +39,11 @@ def measured(label: str, *words: object, repeats: int = 1) -> list[str]:
                     peak = max(peak, sum(each.memory_info().rss for each in family))
                     process.wait(0.05)
             times.append(time.perf_counter() - start)
+            for picture in Path(folder).glob("*/*.png") if sys.argv[1:] else ():
+                shutil.copy(picture, Path(sys.argv[1], f"{picture.parent.name}-{picture.name}"))
         if process.returncode:
             raise SystemExit(f"{label} failed.")
+    print(label, times, file=sys.stderr)
     return [label, f"{sorted(times)[repeats // 2]:.2f}", f"{peak / 2**20:,.0f}"]
 
 

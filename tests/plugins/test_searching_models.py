@@ -75,11 +75,11 @@ def test_xgboost_bo_does_not_depend_on_the_targets_unit():
     assert small == pytest.approx(large, rel=1e-3)
 
 
-def spatial_table(rows, seed=0):
+def spatial_table(rows, seed=0, grain=500):
     """A feature's effect, and a fine spatial pattern that no feature shows."""
     random = np.random.default_rng(seed)
     X = pd.DataFrame(random.uniform(0, 1, (rows, 3)) * [10, 1e4, 1e4], columns=["a", "_x", "_y"])
-    return X, 50 + 2 * X["a"] + 8 * np.sin(X["_x"] / 500) * np.cos(X["_y"] / 500)
+    return X, 50 + 2 * X["a"] + 8 * np.sin(X["_x"] / grain) * np.cos(X["_y"] / grain)
 
 
 def test_the_gaussian_process_uses_place_and_needs_it_only_then():
@@ -99,11 +99,11 @@ def test_inducing_points_give_nearly_the_exact_process():
     assert exact.score(X, y) > 0.98
 
 
-def test_auto_kriges_what_its_members_miss(tmp_path, monkeypatch):
-    monkeypatch.setattr("zoo_plugins.gaussian_process.MOST_PLOTS_TO_LEARN", 60)
-    (X, y), (new, truth) = spatial_table(1500), spatial_table(300, seed=1)
-    model = zoo.create("auto", effort="quick", cv=3).fit(X, y)
-    assert model.kriging_ and model.score(new, truth) > 0.97
+def test_auto_kriges_what_its_members_miss(tmp_path):
+    (X, y), (new, truth) = spatial_table(1900, 0, grain=170), spatial_table(300, 1, grain=170)
+    model = zoo.create("auto", effort="quick", cv=zoo.KFold(4)).fit(X, y)
+    members = sum(model.weights_[name] * each.predict(new) for name, each in model.members_.items())
+    assert zoo.scores(truth, model.predict(new))["rmse"] < 0.8 * zoo.scores(truth, members)["rmse"]
     zoo.save(model, tmp_path / "model.zoo")
     np.testing.assert_array_equal(zoo.load(tmp_path / "model.zoo").predict(new), model.predict(new))
 
