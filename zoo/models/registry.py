@@ -35,9 +35,15 @@ def load_plugin(name: str, group: str = MODELS) -> Any:
     try:
         return entries[0].load()
     except Exception as error:  # a plugin's import can fail in any way
+        owner, extras = distribution_of(entries[0]), ",".join(entries[0].extras)
+        remedy = (
+            f"{owner} with its extra [{extras}]"
+            if extras
+            else f"what it needs, or reinstall {owner}"
+        )
         raise InputError(
-            f"The {kind} {name!r} cannot be loaded ({type(error).__name__}: {error}). Install what "
-            f"it needs, or reinstall {distribution_of(entries[0])}."
+            f"The {kind} {name!r} cannot be loaded ({type(error).__name__}: {error}). Install "
+            f"{remedy}."
         ) from error
 
 
