@@ -41,6 +41,8 @@ def test_a_broken_plugin_is_listed_with_its_reason_and_breaks_nothing(strangers)
     assert type(zoo.create("ols")).__name__ == "OLSRegressor"
     with pytest.raises(zoo.InputError, match=r"no licence.*reinstall stranger"):
         zoo.create("raises")
+    with pytest.raises(zoo.InputError, match=r"Install stranger with its extra \[gpu\]"):
+        zoo.create("absent")
 
 
 def test_unknown_names_and_settings_list_the_known_ones():

@@ -36,11 +36,9 @@ def load_plugin(name: str, group: str = MODELS) -> Any:
         return entries[0].load()
     except Exception as error:  # a plugin's import can fail in any way
         owner, extras = distribution_of(entries[0]), ",".join(entries[0].extras)
-        remedy = (
-            f"{owner} with its extra [{extras}]"
-            if extras
-            else f"what it needs, or reinstall {owner}"
-        )
+        remedy = f"what it needs, or reinstall {owner}"
+        if extras and isinstance(error, ImportError):
+            remedy = f"{owner} with its extra [{extras}]"
         raise InputError(
             f"The {kind} {name!r} cannot be loaded ({type(error).__name__}: {error}). Install "
             f"{remedy}."
