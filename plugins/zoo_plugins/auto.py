@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from zoo.data.schema import PLACE
+from zoo.data.schema import PLACE, has_place
 from zoo.models.base import FrameRegressor, ground_of
 from zoo.models.spaces import Space
 from zoo.tuning.member import TREES, Member
@@ -77,7 +77,7 @@ class AutoRegressor(Ensemble):
         )
 
     def _uses_place(self, frame: pd.DataFrame) -> bool:
-        return self.place and set(PLACE) <= set(frame.columns)
+        return self.place and has_place(frame)
 
     def _fit_on(
         self, recipe: EnsembleRecipe, frame: pd.DataFrame, y: np.ndarray, folds: Folds

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 from sklearn.utils import Tags
 
-from zoo.data.schema import PLACE, SCORED
+from zoo.data.schema import PLACE, SCORED, has_place
 from zoo.models.base import FrameRegressor
 from zoo.models.spaces import Space
 from zoo.runtime.errors import InputError
@@ -82,7 +82,7 @@ class CoordinatesRegressor(FrameRegressor):
 
     def _points(self, frame: pd.DataFrame) -> np.ndarray:
         if hasattr(self, "feature_names_in_"):
-            if not set(PLACE) <= set(frame.columns):
+            if not has_place(frame):
                 raise InputError(
                     "The model 'coordinates' needs locations: --x and --y, or in Python the "
                     "columns _x and _y of X."

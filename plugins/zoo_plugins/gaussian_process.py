@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import cho_solve, cholesky
 
-from zoo.data.schema import PLACE
+from zoo.data.schema import PLACE, has_place
 from zoo.models.base import FrameRegressor, ground_of
 from zoo.models.encoding import Encoder
 from zoo.models.spaces import Space
@@ -66,7 +66,7 @@ class GaussianProcessRegressor(FrameRegressor):
     def _fit(self, frame: pd.DataFrame, y: np.ndarray) -> None:
         if not (isinstance(self.n_centres, int | np.integer) and self.n_centres > 0):
             raise InputError(f"n_centres cannot be {self.n_centres!r}. Give a whole number from 1.")
-        self.uses_place_ = bool(self.place) and set(PLACE) <= set(frame.columns)
+        self.uses_place_ = bool(self.place) and has_place(frame)
         self.encoder_ = Encoder.learn(self.schema_, frame)
         features = self.encoder_.matrix(frame, np.float64)
         count, self.means_, self.sds_ = features.shape[1], features.mean(0), features.std(0)

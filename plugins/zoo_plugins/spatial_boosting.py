@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from zoo.data.schema import PLACE
+from zoo.data.schema import PLACE, has_place
 from zoo.models.base import FrameRegressor, ground_of
 from zoo.models.trial_fold import TrialFold
 from zoo_plugins.boosting import LightGBMRegressor
@@ -28,7 +28,7 @@ class SpatialBoostingRegressor(FrameRegressor):
         return PLACE if getattr(self, "uses_place_", True) else ()
 
     def predict_stages(self, fold: TrialFold, counts: Sequence[int]) -> Iterable[np.ndarray]:
-        if set(PLACE) <= set(fold.train.columns):
+        if has_place(fold.train):
             fold = TrialFold(_with_axes(fold.train), fold.y, _with_axes(fold.test))
         return self._booster().predict_stages(fold, counts)
 
@@ -36,7 +36,7 @@ class SpatialBoostingRegressor(FrameRegressor):
         return LightGBMRegressor(**self.get_params())
 
     def _fit(self, frame: pd.DataFrame, y: np.ndarray) -> None:
-        self.uses_place_ = set(PLACE) <= set(frame.columns)
+        self.uses_place_ = has_place(frame)
         self.booster_ = self._booster().fit(_with_axes(frame) if self.uses_place_ else frame, y)
 
     def _predict(self, frame: pd.DataFrame) -> np.ndarray:

@@ -18,6 +18,18 @@ SCORED = "_scored"  # False for plots that may train but are never tested
 RESERVED = (*PLACE, TIME, CLUSTER, GROUP, FOLD, SCORED)
 
 
+def has_place(frame: pd.DataFrame) -> bool:
+    return set(PLACE) <= set(frame.columns)
+
+
+def place_of(frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """`_x` and `_y`, which every row must have."""
+    x, y = frame[list(PLACE)].to_numpy(float).T
+    if not np.isfinite(x + y).all():
+        raise InputError("Some rows have no value in _x or _y. Leave those rows out.")
+    return x, y
+
+
 def label_of(value: object) -> str:
     """One spelling for a class, whether it comes as 10, 10.0 or "10"."""
     if isinstance(value, Real | np.bool_) and float(value).is_integer():

@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, validate_data
 
 from zoo.data.ground import ground_points
-from zoo.data.schema import PLACE, Schema
+from zoo.data.schema import Schema, has_place, place_of
 from zoo.models.encoding import Encoder
 from zoo.runtime.errors import InputError, listing
 
@@ -48,15 +48,12 @@ def in_crs(frame: pd.DataFrame, crs: Any) -> pd.DataFrame:
 
 def ground_of(frame: pd.DataFrame, crs: Any) -> np.ndarray:
     """The rows' `_x` and `_y` as points whose distances are true, for a model that uses place."""
-    if not set(PLACE) <= set(frame.columns):
+    if not has_place(frame):
         raise InputError(
             "The model uses location, so X needs the columns _x and _y. Add them, or fit it with "
             "place=False."
         )
-    x, y = frame[list(PLACE)].to_numpy(float).T
-    if not np.isfinite(x + y).all():
-        raise InputError("Some rows have no value in _x or _y. Leave those rows out.")
-    return ground_points(x, y, crs)
+    return ground_points(*place_of(frame), crs)
 
 
 class FrameRegressor(RegressorMixin, BaseEstimator):

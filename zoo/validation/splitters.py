@@ -10,7 +10,7 @@ import pandas as pd
 
 from zoo.data.ground import ground_points, metric_crs, parse_crs, reproject_points
 from zoo.data.plots import linked
-from zoo.data.schema import CLUSTER, GROUP, PLACE, SCORED, TIME
+from zoo.data.schema import CLUSTER, GROUP, PLACE, SCORED, TIME, has_place, place_of
 from zoo.runtime.errors import InputError
 
 MOST_SINGLE_FOLDS = 2000
@@ -39,17 +39,15 @@ class Sample:
         frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(index=range(rows))
         memberships = [np.arange(rows)]
         memberships += [_codes(c) for c in (groups, frame.get(CLUSTER)) if c is not None]
-        if set(PLACE) <= set(frame.columns):
-            x, y = frame[list(PLACE)].to_numpy(float).T
-            if not np.isfinite(x + y).all():
-                raise InputError("Some rows have no value in _x or _y. Leave those rows out.")
+        if has_place(frame):
+            x, y = place_of(frame)
             memberships.append(_codes(x + 1j * y))
         scored = frame[SCORED].to_numpy(bool) if SCORED in frame else np.ones(rows, bool)
         return cls(frame, linked(memberships), scored)
 
     @property
     def has_place(self) -> bool:
-        return set(PLACE) <= set(self.frame.columns)
+        return has_place(self.frame)
 
     def column(self, name: str, option: str) -> pd.Series:
         if name not in self.frame:
