@@ -45,7 +45,7 @@ def study(amazon: Path, plots: pd.DataFrame | Path, effort: str, truth: np.ndarr
             out=out,
         ).summary
         with rasterio.open(Path(out, "map.tif")) as dataset:
-            prediction, lower, upper = dataset.read()[:, truth > 0]
+            prediction, lower, upper = dataset.read([1, 2, 3])[:, truth > 0]
     truth = truth[truth > 0]
     rmse = zoo.scores(truth, prediction)["rmse"]
     result = {

@@ -10,12 +10,11 @@ import pandas as pd
 
 from zoo.models.adapter import Models, adapt_all
 from zoo.models.base import FrameRegressor
+from zoo.models.parts import Part, WeightedSum
 from zoo.models.spaces import Space
 from zoo.runtime.errors import InputError, choices, warn
 from zoo.runtime.tasks import map_on_processes
 from zoo.runtime.threads import one_blas_thread
-from zoo.trees import Forest
-from zoo.trees.merging import can_merge, merge_forests
 from zoo.tuning.evaluator import Evaluator
 from zoo.tuning.member import Member
 from zoo.tuning.search import Search
@@ -126,32 +125,22 @@ class Ensemble(FrameRegressor):
         models = [recipe.members[name].with_settings(self.best_params_[name]) for name in names]
         fitted = map_on_processes(partial(_refitted, frame, y), models, "Fitting")
         self.members_ = dict(zip(names, fitted, strict=True))
-        self._forest = self._merged()
+        self._blend = self._weighted()
 
     def set_state(self, state: dict[str, Any]) -> None:
         super().set_state(state)
-        self._forest = self._merged()
+        self._blend = self._weighted()
+
+    def parts(self) -> list[Part]:
+        return [*self._blend.terms]
 
     def _predict(self, frame: pd.DataFrame) -> np.ndarray:
-        merged, forest = self._forest
-        total = np.zeros(len(frame))
-        if forest is not None:
-            # All learned their encoding from the same rows.
-            total += forest.predict(self.members_[merged[0]].encoder_.matrix(frame, np.float32))
-        for name, member in self.members_.items():
-            if name not in merged:
-                total += self.weights_[name] * member.predict(frame)
-        return total
+        return self._blend.predict(frame)
 
-    def _merged(self) -> tuple[list[str], Forest | None]:
-        """The members whose trees add up to one forest, and that forest."""
-        forests = {
-            name: member.forest_
-            for name, member in self.members_.items()
-            if isinstance(getattr(member, "forest_", None), Forest) and can_merge(member.forest_)
-        }
-        weights = [self.weights_[name] for name in forests]
-        return [*forests], merge_forests([*forests.values()], weights) if forests else None
+    def _weighted(self) -> WeightedSum:
+        return WeightedSum(
+            [Part(model, self.weights_[name], name) for name, model in self.members_.items()]
+        )
 
 
 def _refitted(frame: pd.DataFrame, y: np.ndarray, model: FrameRegressor) -> FrameRegressor:

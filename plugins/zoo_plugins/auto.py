@@ -1,15 +1,17 @@
 """The default model: a blend across families, with kriged residuals where they help."""
 
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from zoo.data.schema import PLACE, has_place
+from zoo.data.schema import PLACE, Schema, has_place
 from zoo.models.base import FrameRegressor, ground_of
+from zoo.models.parts import Part
 from zoo.models.spaces import Space
 from zoo.tuning.member import TREES, Member
-from zoo.uncertainty.kriging import krige_if_it_helps
+from zoo.uncertainty.kriging import Kriging, krige_if_it_helps
 from zoo.validation.folds import Folds
 from zoo.validation.held_out import HeldOut
 from zoo.validation.loop import lower_limit
@@ -97,8 +99,27 @@ class AutoRegressor(Ensemble):
             )
 
     def _predict(self, frame: pd.DataFrame) -> np.ndarray:
-        blend = super()._predict(frame)
-        return blend + self.kriging_.at(ground_of(frame, self.crs_)) if self.kriging_ else blend
+        return super()._predict(frame) + sum(part.model.predict(frame) for part in self._kriged())
+
+    def parts(self) -> list[Part]:
+        return super().parts() + self._kriged()
+
+    def _kriged(self) -> list[Part]:
+        return [Part(_KrigedResiduals(self.kriging_, self.crs_))] if self.kriging_ else []
+
+
+@dataclass(frozen=True)
+class _KrigedResiduals:
+    kriging: Kriging
+    crs: Any
+    reserved_columns = PLACE
+    schema_ = Schema((), {})
+
+    def predict(self, X: pd.DataFrame) -> np.ndarray:
+        return self.kriging.at(ground_of(X, self.crs))
+
+    def refitted(self, X: pd.DataFrame, y: np.ndarray) -> "_KrigedResiduals":
+        return replace(self, kriging=self.kriging.among(ground_of(X, self.crs)))
 
 
 def _portfolio(n_plots: int, place: bool, seed: int | None) -> dict[str, Member]:

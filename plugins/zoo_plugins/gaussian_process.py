@@ -1,10 +1,12 @@
 """Gaussian process regression on features and place."""
 
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from scipy.linalg import cho_solve, cholesky
+from sklearn.base import clone
 
 from zoo.data.schema import PLACE, has_place
 from zoo.models.base import FrameRegressor, ground_of
@@ -72,26 +74,47 @@ class GaussianProcessRegressor(FrameRegressor):
         count, self.means_, self.sds_ = features.shape[1], features.mean(0), features.std(0)
         self.sds_[len(self.schema_.numeric) :] = 0.5  # a rare class is no outlier
         self.sds_[np.ptp(features, axis=0) == 0] = np.inf
-        length = 1.5 * count**0.5
-        terms = [
-            Term(slice(count), rational_quadratic, length, 1.0, self.relevance, shortest=_SHORTEST)
-        ]
         if self.uses_place_:
             ground = ground_of(frame, self.crs_)
             self.middle_, self.reach_ = ground.mean(0), float(ground.var(0).sum() ** 0.5) or 1.0
-            terms.append(Term(slice(count, None), rational_quadratic, 0.15, 1.5, 0, variance=0.1))
-
-        points, self.mean_, sd = self._points(frame), float(y.mean()), y.std() or 1.0
-        scaled = (y - self.mean_) / sd
-        order = np.random.default_rng(self.random_state).permutation(len(y))
-        sample, centres = order[:MOST_PLOTS_TO_LEARN], points[np.sort(order[: self.n_centres])]
+        sample = np.random.default_rng(self.random_state).permutation(len(y))[:MOST_PLOTS_TO_LEARN]
+        points, scaled = self._points(frame), (y - y.mean()) / (y.std() or 1.0)
+        prior = Prior(self._terms(), noise=0.3, linear=0.2 / count, least_noise=1e-3)
         with one_blas_thread():
-            prior = Prior(terms, noise=0.3, linear=0.2 / count, least_noise=1e-3)
             covariance = _learn(prior, points[sample], scaled[sample])
-            weights = sd * _weights(covariance, points, scaled, centres)
-            self.coef_ = covariance.linear * weights @ centres[:, :count]
-        self.lengths_, self.centres_ = covariance.lengths, centres / covariance.lengths
-        self.intercept_ = self.mean_ + weights.sum()
+        self.lengths_, self.variances_ = covariance.lengths, covariance.variances
+        self.linear_, self.noise_ = covariance.linear, covariance.noise
+        self._condition(points, y, points)
+
+    def refitted(self, X: pd.DataFrame, y: np.ndarray) -> "GaussianProcessRegressor":
+        """With the same covariance: copies of a plot would make the likelihood deny all noise."""
+        if not hasattr(self, "noise_"):  # model files of format 1 lack the covariance
+            return clone(self).fit(X, y)
+        model, points = copy(self), self._points(X)
+        model._condition(points, y, np.unique(points, axis=0))
+        return model
+
+    def _terms(self) -> list[Term]:
+        count = len(self.means_)
+        length = 1.5 * count**0.5
+        terms = [
+            Term(slice(count), rational_quadratic, length, 1.0, self.relevance, shortest=_SHORTEST),
+            Term(slice(count, None), rational_quadratic, 0.15, 1.5, 0, variance=0.1),
+        ]
+        return terms[: 1 + self.uses_place_]
+
+    def _condition(self, points: np.ndarray, y: np.ndarray, candidates: np.ndarray) -> None:
+        covariance = Covariance(
+            self._terms(), self.lengths_, self.variances_, self.linear_, self.noise_
+        )
+        order = np.random.default_rng(self.random_state).permutation(len(candidates))
+        centres = candidates[np.sort(order[: self.n_centres])]
+        centres = points if len(points) <= self.n_centres else centres
+        self.mean_ = float(y.mean())
+        with one_blas_thread():
+            weights = _weights(covariance, points, y - self.mean_, centres)
+            self.coef_ = covariance.linear * weights @ centres[:, : len(self.means_)]
+        self.centres_, self.intercept_ = centres / self.lengths_, self.mean_ + weights.sum()
         self.weights_ = np.outer(covariance.variances, weights)
 
     def _predict(self, frame: pd.DataFrame) -> np.ndarray:

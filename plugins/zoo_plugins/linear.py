@@ -1,5 +1,6 @@
 """Linear models. `coef_` has one entry for each name in `encoder_.names`."""
 
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,14 @@ class OLSRegressor(MatrixRegressor):
         self.coef_, self.intercept_ = coefficients[:, 0], float(intercepts[0])
 
     def _predict_matrix(self, matrix: np.ndarray) -> np.ndarray:
-        return matrix @ self.coef_ + self.intercept_
+        return self._held(matrix) @ self.coef_ + self.intercept_
+
+    def inner(self, X: pd.DataFrame) -> tuple[Any, np.ndarray, list[str]]:
+        line = SimpleNamespace(coef_=self.coef_, intercept_=self.intercept_)
+        return line, self._held(self.encoder_.matrix(X, self._dtype)), self.encoder_.sources
+
+    def _held(self, matrix: np.ndarray) -> np.ndarray:
+        return matrix
 
     @property
     def _penalty(self) -> float:
@@ -68,8 +76,8 @@ class LinearRegressor(OLSRegressor):
         self.range_ = None if self.extrapolate else np.array([matrix.min(0), matrix.max(0)])
         super()._fit_matrix(matrix, y)
 
-    def _predict_matrix(self, matrix: np.ndarray) -> np.ndarray:
-        return super()._predict_matrix(matrix if self.range_ is None else matrix.clip(*self.range_))
+    def _held(self, matrix: np.ndarray) -> np.ndarray:
+        return matrix if self.range_ is None else matrix.clip(*self.range_)
 
     @property
     def _penalty(self) -> float:

@@ -40,7 +40,11 @@ class SpatialBoostingRegressor(FrameRegressor):
         self.booster_ = self._booster().fit(_with_axes(frame) if self.uses_place_ else frame, y)
 
     def _predict(self, frame: pd.DataFrame) -> np.ndarray:
-        return self.booster_.predict(_with_axes(frame) if self.uses_place_ else frame)
+        return self.booster_.predict(self.inner(frame)[1])
+
+    def inner(self, X: pd.DataFrame) -> tuple[Any, pd.DataFrame, list[str]]:
+        rows = _with_axes(X) if self.uses_place_ else X
+        return self.booster_, rows, [*X.columns, *[PLACE[0]] * (rows.shape[1] - X.shape[1])]
 
 
 def _with_axes(frame: pd.DataFrame) -> pd.DataFrame:

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 from sklearn.tree import DecisionTreeRegressor
 
 from zoo.models.base import MatrixRegressor
 from zoo.models.trial_fold import TrialFold
-from zoo.trees import to_forest
+from zoo.trees import Forest, to_forest
 from zoo.trees.stages import predict_stages
 
 
@@ -39,6 +40,9 @@ class TreeRegressor(MatrixRegressor):
 
     def _predict_matrix(self, matrix: np.ndarray) -> np.ndarray:
         return self.forest_.predict(matrix)
+
+    def inner(self, X: pd.DataFrame) -> tuple[Forest, np.ndarray, list[str]]:
+        return self.forest_, self.encoder_.matrix(X, self._dtype), self.encoder_.sources
 
 
 class BoostedRegressor(TreeRegressor):

@@ -51,7 +51,7 @@ def test_a_strangers_settings_are_tuned_and_the_blend_is_the_weighted_mean(tmp_p
     assert model.best_params_["near"]["n_neighbors"] < 15
     assert model.weights_.sum() == pytest.approx(1) and model.weights_["line"] < 0.1
     assert len(model.history_) == 8 and model.history_["best"].is_monotonic_decreasing
-    assert len(model._forest[0]) == 2
+    assert len(model._blend.merged[0]) == 2
     parts = [model.weights_[name] * each.predict(X) for name, each in model.members_.items()]
     np.testing.assert_allclose(model.predict(X), sum(parts), rtol=1e-7)
     zoo.save(model, tmp_path / "model.zoo")

@@ -2,15 +2,18 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from zoo.assessment.comparison import compare_with_best
 from zoo.data.schema import CLUSTER, GROUP
 from zoo.models.adapter import Models, adapt_all
 from zoo.models.base import as_frame, as_target, in_crs
 from zoo.runtime.errors import warn
 from zoo.validation.folds import make_folds
 from zoo.validation.loop import OutOfFold, cross_validate
-from zoo.validation.metrics import METRICS, scores
+from zoo.validation.metrics import METRICS, score_intervals, scores
+from zoo.validation.units import independent_units
 
 
 def leaderboard(
@@ -21,6 +24,7 @@ def leaderboard(
     cv: Any = None,
     groups: Any = None,
     crs: Any = None,
+    level: float = 0.9,
     random_state: int | None = 0,
     jobs: int | None = None,
 ) -> pd.DataFrame:
@@ -39,12 +43,15 @@ def leaderboard(
         Labels of rows that must stay in one fold, in place of `_cluster` and `_group`.
     crs
         That of `_x` and `_y`.
+    level
+        That of the scores' bootstrap intervals.
 
     Returns
     -------
     DataFrame
         `model`, the metrics of the pooled out-of-fold predictions, `n` plots tested, and the fold
-        scheme `cv`. A model that fails gets empty scores, and its cause in `error`.
+        scheme `cv`. Then the test against the best model, `tied_with_best`, and each metric's
+        bounds. A model that fails gets empty scores, and its cause in `error`.
     """
     frame = splittable = in_crs(as_frame(X), crs)
     if groups is not None:
@@ -53,10 +60,11 @@ def leaderboard(
     target = as_target(y, len(frame))
     adapted = adapt_all(models, random_state)
     folds = make_folds(cv, splittable, target, crs, random_state)
-    return rank(cross_validate(adapted, frame, target, folds, jobs=jobs), folds.scheme)
+    results = cross_validate(adapted, frame, target, folds, jobs=jobs)
+    return rank(results, folds.scheme, independent_units(frame), level)
 
 
-def rank(results: OutOfFold, scheme: str) -> pd.DataFrame:
+def rank(results: OutOfFold, scheme: str, units: np.ndarray, level: float) -> pd.DataFrame:
     rows = [
         {
             "model": name,
@@ -71,4 +79,11 @@ def rank(results: OutOfFold, scheme: str) -> pd.DataFrame:
     board = pd.DataFrame(rows, columns=["model", *METRICS, "n"]).assign(cv=scheme)
     if results.failures:
         board["error"] = board["model"].map(results.failures)
+    bounds = {
+        name: score_intervals(table["observed"], table["prediction"], units[table["row"]], level)
+        for name, table in results.predictions.items()
+    }
+    board = board.join(compare_with_best(results.predictions, units), on="model")
+    board["tied_with_best"] = board["tied_with_best"].eq(True)
+    board = board.join(pd.DataFrame(bounds).T, on="model")
     return board.sort_values("rmse", kind="stable", ignore_index=True)

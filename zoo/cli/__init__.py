@@ -6,7 +6,7 @@ import sys
 import warnings
 from typing import Any
 
-from zoo.cli.commands import app
+from zoo.cli.analysis_commands import app  # with the commands of both modules
 from zoo.runtime.errors import ZooError, ZooWarning
 
 BAD_INPUT = 2

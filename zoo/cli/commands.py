@@ -6,9 +6,10 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option, Typer
 
 import zoo
-from zoo.cli.options import STUDY, with_options
+from zoo.cli.options import FITTING, TOTALS, with_options
 from zoo.cli.printing import print_leaderboard, print_study, print_table, print_tuning
 from zoo.models.registry import OPTIMIZERS, registered
+from zoo.report.words import amount
 from zoo.runtime.errors import InputError
 from zoo.runtime.files import check_output
 
@@ -31,7 +32,7 @@ def describe(
         bool, Option("--version", callback=_show_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """From field plots and rasters to a validated map with intervals."""
+    """From field plots and rasters to a validated map, with intervals and totals."""
 
 
 @app.command()
@@ -45,23 +46,24 @@ def demo(
     print_study(result.study)
     print(
         f"The landscape is simulated, so the map can be checked in every cell: its true RMSE is "
-        f"{result.true_rmse:.2f}, and its intervals hold {result.true_coverage:.1%} of the cells."
+        f"{result.true_rmse:.2f}, its intervals hold {result.true_coverage:.1%} of the cells, and "
+        f"the true total is {amount(result.true_total, 'Mg')}."
     )
 
 
 @app.command()
-@with_options(*STUDY)
+@with_options(*FITTING, *TOTALS, "feature_sets")
 def run(
     plots: Plots,
     out: Annotated[Path | None, Option(help="The study folder.", metavar="DIR")] = None,
     **options: Any,
 ) -> None:
-    """Validate models, choose one, calibrate its intervals and map it."""
+    """Validate a model, map it with intervals, sum it over zones, and write the report."""
     print_study(zoo.run(plots, **(options | {"out": out} if out else options)))
 
 
 @app.command()
-@with_options(*STUDY)
+@with_options(*FITTING)
 def fit(
     plots: Plots,
     out: Annotated[Path, Option(help="The model file.", metavar="FILE")] = Path("model.zoo"),
@@ -96,7 +98,7 @@ def predict(
     elif len(inputs) > 1:
         raise InputError("Give rasters, or one table. `zoo extract` adds bands to a table.")
     else:
-        _write(lambda: zoo.predict_table(model, inputs[0], **options), out, overwrite, [])
+        write_checked(lambda: zoo.predict_table(model, inputs[0], **options), out, overwrite, [])
 
 
 @app.command()
@@ -111,11 +113,11 @@ def extract(
 ) -> None:
     """Add the rasters' values to a plot table: at each point, or over a circle or polygon."""
     overwrite, rasters = options.pop("overwrite"), options.pop("rasters", [])
-    _write(lambda: zoo.extract(plots, rasters, **options), out, overwrite, [plots])
+    write_checked(lambda: zoo.extract(plots, rasters, **options), out, overwrite, [plots])
 
 
 @app.command()
-@with_options(*(name for name in STUDY if name != "level"))
+@with_options(*FITTING)
 def leaderboard(
     plots: Plots,
     out: Annotated[Path | None, Option(help="Also write it as a table.", metavar="FILE")] = None,
@@ -134,11 +136,11 @@ def leaderboard(
     if out is None:
         score()
     else:
-        _write(score, out, overwrite, Settings.gather(plots, options).input_files)
+        write_checked(score, out, overwrite, Settings.gather(plots, options).input_files)
 
 
 @app.command()
-@with_options(*(name for name in STUDY if name not in ("select", "selector")))
+@with_options(*(name for name in FITTING if name not in ("select", "selector")))
 def tune(
     plots: Plots,
     out: Annotated[Path | None, Option(help="The folder to write.", metavar="DIR")] = None,
@@ -161,7 +163,7 @@ def models(
     print(f"\nOptimizers: {', '.join(sorted(registered(OPTIMIZERS)))}.")
 
 
-def _write(make_table: Any, out: Path, overwrite: bool, inputs: list[Path]) -> None:
+def write_checked(make_table: Any, out: Path, overwrite: bool, inputs: list[Path]) -> None:
     """Check the output's name before the work, then write the table."""
     from zoo.data.tables import check_table_suffix, write_table
 

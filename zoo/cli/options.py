@@ -14,6 +14,7 @@ from zoo.runtime.errors import InputError
 
 _DATA, _MODELS, _FOLDS, _RUNNING = "Data", "Models", "Validation", "Running"
 _SEARCH = "Tuning and feature selection"
+_TOTALS = "Totals"
 _NAMES = "A,B"
 
 # name: (type, panel, metavar, help)
@@ -57,6 +58,24 @@ _OPTIONS: dict[str, tuple[Any, str, str | None, str]] = {
     "block_size": (float, _FOLDS, "METRES", "The side of a block for --cv blocks."),
     "holdout": (str, _FOLDS, "COL", "Test only on the plots marked 1 in this column."),
     "fold_column": (str, _FOLDS, "COL", "Your own folds: one for each label in this column."),
+    "zones": (str, _TOTALS, "FILE", "Polygons, or a raster of classes or of values to bin."),
+    "zone_column": (
+        str,
+        _TOTALS,
+        "NAME",
+        "The polygons' attribute, or a band of any raster given.",
+    ),
+    "bins": (list[str], _TOTALS, _NAMES, "Edges that cut that band into zones, such as 500,1000."),
+    "carbon_fraction": (float, _TOTALS, "SHARE", "Also give carbon and CO₂e; often 0.47."),
+    "probability_sample": (
+        bool | None,
+        _TOTALS,
+        None,
+        "The plots are one, so add the model-assisted estimate.",
+    ),
+    "inclusion": (str, _TOTALS, "COL", "Their inclusion probabilities, if those differ."),
+    "refits": (int, _TOTALS, "N", "Refits on resampled plots."),
+    "feature_sets": (list[str], _MODELS, "NAME=A,B", "Features that belong together. Repeat it."),
     "jobs": (int, _RUNNING, "N", "Cores to use, by default all."),
     "overwrite": (bool, _RUNNING, None, "Replace earlier output."),
     "quiet": (bool, _RUNNING, None, "Show no progress."),
@@ -64,10 +83,13 @@ _OPTIONS: dict[str, tuple[Any, str, str | None, str]] = {
 _SPELLINGS = {
     "select": ["--select/--no-select"],
     "params": ["--set"],
+    "feature_sets": ["--feature-set"],
+    "probability_sample": ["--probability-sample/--no-probability-sample"],
     "models": ["--models", "--model"],
     "trials": ["--trials", "--n-trials"],
 }
-STUDY = [name for name in _OPTIONS if name != "quiet"]
+TOTALS = [name for name, (_, panel, *_) in _OPTIONS.items() if panel == _TOTALS]
+FITTING = [name for name in _OPTIONS if name not in (*TOTALS, "feature_sets", "quiet")]
 
 
 def with_options(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -111,6 +133,8 @@ def _parameter(name: str) -> inspect.Parameter:
 def _parsed(name: str, value: Any) -> Any:
     if _OPTIONS[name][2] == _NAMES:
         return [part.strip() for entry in value for part in entry.split(",") if part.strip()]
+    if name == "feature_sets":
+        return {key.strip(): names for key, _, names in (entry.partition("=") for entry in value)}
     return dict(map(_assignment, value)) if name == "params" else value
 
 

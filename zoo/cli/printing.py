@@ -6,6 +6,8 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
+from zoo.report.words import amount, with_interval
+
 _LEADERBOARD = {
     "rmse": "RMSE",
     "mae": "MAE",
@@ -19,8 +21,8 @@ _LEADERBOARD = {
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], numeric: bool) -> None:
     table = Table(box=None, pad_edge=False)
     for place, title in enumerate(header):
-        right = numeric and place > 0
-        table.add_column(title, justify="right" if right else "left", no_wrap=numeric or not place)
+        right = numeric and place > 0 and title != "note"
+        table.add_column(title, justify="right" if right else "left", no_wrap=right or not place)
     for row in rows:
         table.add_row(*row)
     console = Console(markup=False, highlight=False, emoji=False)
@@ -36,12 +38,39 @@ def print_leaderboard(board: Any) -> None:
         for row in board.to_dict("records")
     ]
     print_table(["model", *_LEADERBOARD.values()], rows, numeric=True)
+    print_ties(board, "model")
+
+
+def print_ties(board: Any, column: str) -> None:
+    best, *tied = board[column][board["tied_with_best"]]
+    if tied:
+        print(f"Cannot be told from {best}: {', '.join(tied)}.")
+    elif board["rmse"].count() > 1:
+        print(f"All others are worse than {best} (paired tests, with Holm's correction).")
+
+
+def print_whole(totals: Any) -> None:
+    """The first row of a table of totals."""
+    whole = totals.iloc[0]
+    column = "total" if whole["total"] == whole["total"] else "mean"
+    over = f" over {amount(whole['mapped_ha'], 'ha')}" if whole["mapped_ha"] > 0 else ""
+    lines = {column: f"{column.capitalize()}{over}"} | {"mean": "Mean" + over * (column == "mean")}
+    lines |= {"carbon": "Carbon", "co2e": "CO₂e", f"assisted_{column}": "Model-assisted"}
+    for name, label in lines.items():
+        if name in whole and whole[name] == whole[name]:
+            print(f"{label}: {with_interval(whole, name)}.")
+    if "outside_share" in whole:
+        print(f"{whole['outside_share']:.1%} of the map is outside the area of applicability.")
+    if whole["note"]:
+        print(f"Note: {whole['note']}.")
 
 
 def print_study(study: Any) -> None:
     summary = study.summary
     if summary["alarms"]:
         print(f"WARNING: {' '.join(summary['alarms'])}")
+    if study.totals is not None:
+        print_whole(study.totals)
     unit = f" {summary['unit']}" if summary["unit"] else ""
     rmse, bias, r2, width = (
         _score(summary[name], name, summary["rmse"])
@@ -66,7 +95,7 @@ def print_study(study: Any) -> None:
         print(
             f"{summary['scored_as']} chooses anew inside each fold. Its score is the one to report."
         )
-    print(f"\nWritten to {study.folder}")
+    print(f"\nWritten to {study.folder}. Start with report.html.")
 
 
 def print_tuning(tuning: Any) -> None:

@@ -91,7 +91,9 @@ def extract_at(
     stack: Stack,
     categorical: list[str],
     radius: float | str | None,
+    statistic: str = "mean",
 ) -> Extraction:
+    """`statistic` is taken over a plot's polygon or circle, unless it is "centre"."""
     if located is None:
         raise InputError(
             f"{table.label} shows no coordinates, which are needed to read the rasters. Name "
@@ -104,10 +106,10 @@ def extract_at(
         raise InputError(_no_plot_on_the_raster(table, located, placed, stack))
     values, inside = sample_cells(stack, cells)
     footprints = placed.footprints(_radii(table, radius))
-    if footprints is not None:
+    if footprints is not None and statistic != "centre":
         spread = (cells >= 0) & (shapely.area(footprints) > 0)
         if spread.any():
-            values[spread] = sample_footprints(stack, footprints[spread], categorical)
+            values[spread] = sample_footprints(stack, footprints[spread], categorical, statistic)
     return Extraction(pd.DataFrame(values, columns=stack.names), cells, inside)
 
 

@@ -12,7 +12,7 @@ from zoo.runtime.errors import InputError
 
 _DEGREE_COLUMNS = [("lon", "lat"), ("longitude", "latitude"), ("long", "lat"), ("lng", "lat")]
 _OTHER_COLUMNS = [("x", "y"), ("easting", "northing")]
-_POLYGONAL = (shapely.GeometryType.POLYGON, shapely.GeometryType.MULTIPOLYGON)
+POLYGONAL = (shapely.GeometryType.POLYGON, shapely.GeometryType.MULTIPOLYGON)
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ def _from_geometry(table: Table, stated: CRS | None) -> Locations:
         )
     shapes = table.geometry.to_numpy().copy()
     shapes[shapely.is_empty(shapes)] = None
-    polygonal = np.isin(shapely.get_type_id(shapes), _POLYGONAL)
+    polygonal = np.isin(shapely.get_type_id(shapes), POLYGONAL)
     polygons = None
     if polygonal.any():
         polygons = shapely.make_valid(np.where(polygonal, shapes, shapely.Polygon()))

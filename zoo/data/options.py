@@ -41,6 +41,7 @@ def _number_or_name(value: Any) -> Any:
 Text = Annotated[str | None, BeforeValidator(_as_text)]
 Texts = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_split_commas)]
+Numbers = Annotated[tuple[float, ...], BeforeValidator(_split_commas)]
 
 
 class PlotOptions(BaseModel):

@@ -53,6 +53,8 @@ class Plots:
         The reason for each row that is left out.
     options
         The options, with every default resolved.
+    table
+        All rows and columns, as they were read.
     """
 
     X: pd.DataFrame
@@ -62,6 +64,7 @@ class Plots:
     own_folds: pd.Series | None
     dropped: pd.Series
     options: PlotOptions
+    table: Table
 
 
 def load_plots(plots: PathLike | pd.DataFrame, **options: object) -> Plots:
@@ -125,9 +128,8 @@ def read_plots(source: PathLike | pd.DataFrame, options: PlotOptions) -> Plots:
         crs_text = options.crs or (located.crs and located.crs.to_string())
         resolved |= {"x": located.columns[0], "y": located.columns[1], "crs": crs_text}
     own_folds = None if own_folds is None else own_folds[kept]
-    return Plots(
-        X, y, crs, mapped_in_metres, own_folds, dropped, options.model_copy(update=resolved)
-    )
+    options = options.model_copy(update=resolved)
+    return Plots(X, y, crs, mapped_in_metres, own_folds, dropped, options, table)
 
 
 def read_measured(table: Table, column: str, nodata: Nodata, name: str | None = None) -> np.ndarray:

@@ -6,14 +6,16 @@ import numpy as np
 import shapely
 from rasterio.windows import Window, intersection
 
-from zoo.data.grid import Grid, slices_within
-from zoo.data.ground import ground_points
+from zoo.data.areas import hectares_at
+from zoo.data.grid import slices_within
+from zoo.data.outlines import edges_of, in_cells
 from zoo.data.stack import Stack
 from zoo.runtime.errors import InputError
 from zoo.runtime.tasks import map_on_threads
 
 # A footprint has a band's value if the band covers at least this share of it.
 LEAST_COVER = 0.5
+_EXTREMES = {"min": np.fmin, "max": np.fmax}
 NOTHING_TO_MAP = (
     "No cell is inside the mask and has data in the bands, so there is nothing to map. "
     "Check --mask (0 excludes a cell) and --nodata."
@@ -42,11 +44,18 @@ def sample_cells(stack: Stack, cells: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return values, inside
 
 
-def sample_footprints(stack: Stack, footprints: np.ndarray, categorical: list[str]) -> np.ndarray:
-    """Values as (polygon, band): means weighted by cover, or the class that covers the most."""
+def sample_footprints(
+    stack: Stack, footprints: np.ndarray, categorical: list[str], statistic: str = "mean"
+) -> np.ndarray:
+    """Values as (polygon, band): means weighted by cover, or the class that covers the most.
+
+    The statistics "min" and "max" are over every cell that the polygon touches.
+    """
     from zoo.data.cover import cover_fractions
 
-    edges, areas = _edges_in_cells(footprints, stack.grid)
+    shapes = in_cells(footprints, stack.grid)
+    all_edges, starts = edges_of(shapes)
+    edges, areas = np.split(all_edges, starts[1:-1]), shapely.area(shapes)
     touching: dict[Window, list[tuple[int, Window]]] = defaultdict(list)
     shape = stack.block_shape
     for plot, outline in enumerate(edges):
@@ -57,6 +66,7 @@ def sample_footprints(stack: Stack, footprints: np.ndarray, categorical: list[st
                 touching[block].append((plot, part))
 
     sums, covered = np.zeros((2, len(footprints), len(stack.names)))
+    extreme, extremes = _EXTREMES.get(statistic), np.full(sums.shape, np.nan)
     classes = [stack.names.index(name) for name in categorical]
     votes: dict[tuple[int, int], Counter] = defaultdict(Counter)
     for block, values in zip(touching, map_on_threads(stack.read, touching), strict=True):
@@ -67,30 +77,19 @@ def sample_footprints(stack: Stack, footprints: np.ndarray, categorical: list[st
             present = ~np.isnan(cells)
             sums[plot] += np.where(present, cells, 0) @ cover
             covered[plot] += present @ cover
+            if extreme:
+                found = extreme.reduce(cells[:, cover > 1e-9], axis=1, initial=np.nan)
+                extremes[plot] = extreme(extremes[plot], found)
             for band in classes:
                 codes, which = np.unique(cells[band, present[band]], return_inverse=True)
                 shares = np.bincount(which, cover[present[band]])
                 votes[plot, band].update(dict(zip(codes, shares, strict=True)))
 
-    means = sums / np.where(covered > 0, covered, np.nan)
+    means = extremes if extreme else sums / np.where(covered > 0, covered, np.nan)
     for (plot, band), tally in votes.items():
         means[plot, band] = max(sorted(tally), key=tally.__getitem__, default=np.nan)
     means[covered < LEAST_COVER * areas[:, None]] = np.nan
     return means.astype(stack.dtype)
-
-
-def _edges_in_cells(footprints: np.ndarray, grid: Grid) -> tuple[list[np.ndarray], np.ndarray]:
-    """Each polygon's edges as rows of (row, column, row, column), and its area in cells."""
-    in_cells = shapely.transform(footprints, lambda xy: np.column_stack(grid.positions(*xy.T)))
-    in_cells[~np.isfinite(shapely.area(in_cells))] = shapely.Polygon()
-    parts, plot_of_part = shapely.get_parts(shapely.normalize(in_cells), return_index=True)
-    rings, part_of_ring = shapely.get_rings(parts, return_index=True)
-    corners, ring_of_corner = shapely.get_coordinates(rings, return_index=True)
-    joined = ring_of_corner[:-1] == ring_of_corner[1:]
-    edges = np.hstack([corners[:-1], corners[1:]])[joined]
-    plot_of_edge = plot_of_part[part_of_ring[ring_of_corner[:-1][joined]]]
-    starts = np.searchsorted(plot_of_edge, np.arange(1, len(footprints)))
-    return np.split(edges, starts), shapely.area(in_cells)
 
 
 def mapped_points(stack: Stack, missing: str, count: int = 1000) -> tuple[np.ndarray, np.ndarray]:
@@ -111,11 +110,7 @@ def mapped_points(stack: Stack, missing: str, count: int = 1000) -> tuple[np.nda
     if not mapped.any():
         raise InputError(NOTHING_TO_MAP)
     rows, columns = rows[mapped] + 0.5, columns[mapped] + 0.5
-    centre, below, beside = (
-        ground_points(*grid.coordinates(rows + down, columns + right), grid.crs)
-        for down, right in [(0, 0), (0.25, 0), (0, 0.25)]
-    )
-    areas = np.nan_to_num(np.linalg.norm(np.cross(below - centre, beside - centre), axis=1))
+    areas = np.nan_to_num(hectares_at(grid, rows, columns))
     shares = (np.arange(count) + 0.5) / count
     chosen = np.searchsorted(np.cumsum(areas), shares * areas.sum())
     return grid.coordinates(rows[chosen], columns[chosen])

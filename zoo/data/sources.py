@@ -32,6 +32,7 @@ class Band:
     nodata: float | None = None
     scale: float = 1.0
     offset: float = 0.0
+    unit: str | None = None
 
 
 class Source(Protocol):
@@ -74,6 +75,7 @@ class FileSource:
                 dataset.nodatavals[i],
                 dataset.scales[i],
                 dataset.offsets[i],
+                dataset.units[i] or None,
             )
             for i in range(dataset.count)
             if not (self._masked and dataset.colorinterp[i] == ColorInterp.alpha)

@@ -191,8 +191,8 @@ def _read_vectors(path: Path) -> pd.DataFrame:
     layers = layers.dropna() if len(layers) > 1 else layers  # styles are tables with no geometry
     if len(layers) != 1:
         raise InputError(
-            f"{path} has the layers {listing(layers['name'])}. Export the plots' layer to a file "
-            "of its own."
+            f"{path} has the layers {listing(layers['name'])}. Export the one that you mean to "
+            "a file of its own."
         )
     return geopandas.read_file(path, layer=layers["name"].iloc[0])
 

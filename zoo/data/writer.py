@@ -31,7 +31,7 @@ def write_raster(
     *,
     block_height: int = TILE,
     classes: bool = False,
-    unit: str | None = None,
+    units: Sequence[str | None] = (),
     tags: Mapping[str, object] | None = None,
     overwrite: bool = False,
 ) -> None:
@@ -70,7 +70,7 @@ def write_raster(
             bigtiff="if_safer",
         ) as dataset:
             dataset.descriptions = tuple(names)
-            dataset.units = (unit,) * len(names)
+            dataset.units = tuple(units) or (None,) * len(names)
             for window, values in blocks:
                 dataset.write(values, window=window)
             dataset.update_tags(**(tags or {}))

@@ -10,6 +10,7 @@ import pandas as pd
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
+from zoo.assessment.bootstrap import Bootstrapped
 from zoo.data.ground import parse_crs
 from zoo.data.schema import GROUP, PLACE, RESERVED, TIME, Schema, label_of
 from zoo.models.abilities import ReadsReserved
@@ -18,6 +19,7 @@ from zoo.models.base import FrameRegressor
 from zoo.models.classes import respelled, training_classes
 from zoo.runtime.errors import InputError, ZooError, listing, warn
 from zoo.storage.model_file import load
+from zoo.uncertainty.applicability import APPLICABILITY_COLUMNS
 from zoo.uncertainty.calibrated import Calibrated
 from zoo.validation.loop import INTERVAL_COLUMNS
 
@@ -35,7 +37,7 @@ class Predictor:
         The names of the rows that `predict` returns.
     """
 
-    def __init__(self, model: Any, missing: str | None) -> None:
+    def __init__(self, model: Any, missing: str | None, applicability: bool = False) -> None:
         self.model = load(model) if isinstance(model, str | os.PathLike) else model
         try:
             check_is_fitted(self.model)
@@ -43,16 +45,23 @@ class Predictor:
             raise InputError(f"The model is not a fitted regressor. {error}") from error
         if missing not in (None, "drop", "predict"):
             raise InputError(f"missing cannot be {missing!r}. Choose 'drop' or 'predict'.")
-        calibrated = isinstance(self.model, Calibrated)
-        self.outputs = INTERVAL_COLUMNS if calibrated else ("prediction",)
-        self.missing = self.model.missing if calibrated else missing or "drop"
+        self.outputs: tuple[str, ...] = ("prediction",)
+        original = self.model
+        if isinstance(self.model, Bootstrapped):
+            self.outputs, original = self.model.spread_names, self.model.estimator_
+        elif isinstance(self.model, Calibrated):
+            self.outputs = INTERVAL_COLUMNS
+            if applicability and self.model.applicability_:
+                self.outputs += APPLICABILITY_COLUMNS
+        calibrated = isinstance(original, Calibrated)
+        self.missing = original.missing if calibrated else missing or "drop"
         if missing not in (None, self.missing):
             raise InputError(
                 f"The model was calibrated with missing={self.missing!r}, and keeps to that. Fit "
                 f"it with missing={missing!r} instead."
             )
-        self.metadata = (self.model.metadata or {}) if calibrated else {}
-        crs = (calibrated and self.model.crs) or getattr(self.model, "crs_", None)
+        self.metadata = (original.metadata or {}) if calibrated else {}
+        crs = (calibrated and original.crs) or getattr(original, "crs_", None)
         self.crs = parse_crs(crs) if crs else None
 
     def bind(
@@ -108,8 +117,13 @@ class Predictor:
 
     def predict(self, frame: pd.DataFrame) -> np.ndarray:
         """Values as (output, row), for rows that all have the features they need."""
+        if isinstance(self.model, Bootstrapped):
+            return self.model.predict_spread(self._ordered(frame)).to_numpy().T
         if isinstance(self.model, Calibrated):
-            return self.model.predict_interval(self._ordered(frame)).to_numpy().T
+            parts = [self.model.predict_interval(self._ordered(frame))]
+            if APPLICABILITY_COLUMNS[0] in self.outputs:
+                parts.append(self.model.predict_applicability(self._ordered(frame)))
+            return np.vstack([part.to_numpy().T for part in parts])
         if self._compiled is None:
             return self.model.predict(self._ordered(frame)).reshape(1, -1)
         classes = {name: respelled(frame[name], known) for name, known in self._classes.items()}
@@ -140,7 +154,7 @@ class Predictor:
             classes = ", ".join(
                 f"{name} ({count} {noun})" for name, count in counts.most_common(10)
             )
-            wide = " Their intervals span the plots' range." if len(self.outputs) > 1 else ""
+            wide = " Their intervals span the plots' range." if "upper" in self.outputs else ""
             warn(f"No plot had these classes, so their predictions are guesses: {classes}.{wide}")
 
     def _ordered(self, frame: pd.DataFrame) -> pd.DataFrame | np.ndarray:

@@ -12,7 +12,7 @@ import pandas as pd
 from rasterio.windows import Window
 
 from zoo.data.ground import reproject_points
-from zoo.data.sampling import NOTHING_TO_MAP, usable
+from zoo.data.sampling import NOTHING_TO_MAP, sample_cells, usable
 from zoo.data.schema import PLACE, as_classes
 from zoo.data.stack import Stack
 from zoo.data.writer import write_raster
@@ -21,6 +21,7 @@ from zoo.mapping.predictor import Predictor
 from zoo.runtime.errors import InputError, warn
 from zoo.runtime.files import PathLike, check_output
 from zoo.runtime.threads import thread_budget
+from zoo.uncertainty.applicability import APPLICABILITY_COLUMNS
 
 MOST_UNSEEN_CLASSES = 100
 
@@ -74,9 +75,10 @@ def predict_raster(
     Returns
     -------
     Map, or xarray.Dataset without `out`
-        With `prediction`, and for a `Calibrated` model `lower` and `upper`.
+        With `prediction`, and for a `Calibrated` model `lower`, `upper`, `dissimilarity` and
+        `applicable`. A `Bootstrapped` model gives its refits' mean, SD and percentiles instead.
     """
-    predictor = Predictor(model, missing)
+    predictor = Predictor(model, missing, applicability=True)
     nodata = [*predictor.metadata.get("nodata", ()), *nodata]
     with thread_budget(jobs), Stack(rasters, mask=mask, nodata=nodata) as stack:
         if out is not None:
@@ -95,11 +97,23 @@ def predict_raster(
                 predictor.outputs,
                 blocks,
                 block_height=stack.block_shape[0],
-                unit=predictor.metadata.get("unit"),
+                units=[
+                    None if name in APPLICABILITY_COLUMNS else predictor.metadata.get("unit")
+                    for name in predictor.outputs
+                ],
                 tags=mapper.tags,
                 overwrite=overwrite,
             )
     return Map(Path(out), predictor.outputs, mapper.mapped_cells, dict(mapper.unseen))
+
+
+def cell_features(model: Any, rasters: Any, cells: np.ndarray) -> pd.DataFrame:
+    """What the model gets for some cells, by number, when it maps these rasters."""
+    predictor = Predictor(model, None)
+    with Stack(rasters, nodata=predictor.metadata.get("nodata", ())) as stack:
+        predictor.bind(stack.names, len(cells), (), ())
+        mapper = _Mapper(predictor, stack)
+        return mapper.frame(sample_cells(stack, cells)[0].T, stack.grid.whole, cells)
 
 
 class _Mapper:
@@ -118,8 +132,10 @@ class _Mapper:
         self.tags = {
             key: predictor.metadata[key] for key in ["target"] if key in predictor.metadata
         }
-        if len(predictor.outputs) > 1:
+        if "upper" in predictor.outputs:
             self.tags["interval_level"] = predictor.model.level
+        if "applicable" in predictor.outputs:
+            self.tags["dissimilarity_threshold"] = predictor.model.applicability_.threshold
 
     def blocks(self) -> Generator[tuple[Window, np.ndarray], None, None]:
         for window, (values, cells, unseen) in map_blocks(self.stack, self._predict, "Mapping"):
@@ -146,24 +162,26 @@ class _Mapper:
             everywhere = cells == len(wanted)
             for band in () if everywhere else values:
                 band[:cells] = band[wanted]  # in place: a second block would be slow to allocate
-            frame = self._frame(values[:, :cells])
-            if self.predictor.needs_place:
-                frame[PLACE[0]], frame[PLACE[1]] = self._centres(window, wanted)
+            frame = self.frame(values[:, :cells], window, wanted)
             for band, predicted in zip(result, self.predictor.predict(frame), strict=True):
                 band[wanted] = predicted
             unseen = self.predictor.count_unseen(frame)
         return result.reshape(-1, window.height, window.width), cells, unseen
 
-    def _frame(self, values: np.ndarray) -> pd.DataFrame:
+    def frame(self, values: np.ndarray, window: Window, cells: np.ndarray) -> pd.DataFrame:
+        """The model's input from the values, as (band, cell), of a window's chosen cells."""
         frame = pd.DataFrame(values[: len(self.numeric)].T, columns=self.numeric, copy=False)
         for name in self.predictor.categorical:
             band = values[self.stack.names.index(self.predictor.inputs[name])]
             frame[name] = as_classes(band)
+        if self.predictor.needs_place:
+            frame[PLACE[0]], frame[PLACE[1]] = self._centres(window, cells)
         return frame
 
-    def _centres(self, window: Window, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _centres(self, window: Window, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         grid, crs = self.stack.grid, self.predictor.crs
-        rows, columns = np.divmod(np.flatnonzero(wanted), window.width)
+        numbers = np.flatnonzero(cells) if cells.dtype == bool else cells
+        rows, columns = np.divmod(numbers, window.width)
         x, y = grid.coordinates(rows + window.row_off + 0.5, columns + window.col_off + 0.5)
         if crs is None:
             return x, y

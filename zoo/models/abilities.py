@@ -62,6 +62,36 @@ class KeepsOutOfFold(Protocol):
 
 
 @runtime_checkable
+class Composite(Protocol):
+    def parts(self) -> Sequence[Any]:
+        """Each a `Part`: fitted models whose weighted predictions add up to this one's."""
+
+
+@runtime_checkable
+class Clips(Protocol):
+    def unclipped(self) -> tuple[Any, float]:
+        """The fitted model whose predictions this one raises to a lower limit, and that limit."""
+
+
+@runtime_checkable
+class Refits(Protocol):
+    def refitted(self, X: pd.DataFrame, y: np.ndarray) -> Any:
+        """A copy fitted on other rows, with the settings that this fit found."""
+
+
+@runtime_checkable
+class Wraps(Protocol):
+    def inner(self, X: pd.DataFrame) -> tuple[Any, Any, Sequence[str]]:
+        """The model that makes these predictions, its input, and each column's column of `X`."""
+
+
+@runtime_checkable
+class GivesShap(Protocol):
+    def shap_values(self, X: Any) -> np.ndarray:
+        """As (row, column of `X`). With one constant, each row adds up to its prediction."""
+
+
+@runtime_checkable
 class Storable(Protocol):
     def get_state(self) -> dict[str, Any]:
         """What `fit` learned, as numbers, text, arrays, lists and dicts."""

@@ -88,6 +88,10 @@ class Adapted(FrameRegressor):
     def _predict(self, frame: pd.DataFrame) -> np.ndarray:
         return np.ravel(self._predictor.predict(self._inputs(frame)))
 
+    def inner(self, X: pd.DataFrame) -> tuple[Any, pd.DataFrame, list[str]]:
+        sources = self.schema_.features if self._takes_raw else self.encoder_.sources
+        return self.estimator_, self._inputs(X), [*sources, *self.reserved_]
+
     @available_if(lambda self: gives_intervals(self.estimator))
     def predict_interval(self, X: Any, level: float) -> pd.DataFrame:
         return self.estimator_.predict_interval(self._inputs(self._bind(X)), level)
@@ -106,19 +110,26 @@ class Adapted(FrameRegressor):
         # Compiled at once, so that a row's last digits do not depend on how many came before.
         return fast_predictor(self.estimator_, eager=True)
 
-    def _inputs(self, frame: pd.DataFrame) -> pd.DataFrame:
-        first = self.estimator[0] if isinstance(self.estimator, Pipeline) else self.estimator
-        accepts = get_tags(first).input_tags
-        if isinstance(first, ColumnTransformer | FrameRegressor) or (
+    @property
+    def _first_step(self) -> Any:
+        return self.estimator[0] if isinstance(self.estimator, Pipeline) else self.estimator
+
+    @property
+    def _takes_raw(self) -> bool:
+        accepts = get_tags(self._first_step).input_tags
+        return isinstance(self._first_step, ColumnTransformer | FrameRegressor) or (
             accepts.allow_nan and (accepts.string or not self.schema_.categories)
-        ):
+        )
+
+    def _inputs(self, frame: pd.DataFrame) -> pd.DataFrame:
+        if self._takes_raw:
             inputs = frame[list(self.schema_.features)].copy(deep=False)
             for name, (dtype, known) in self.classes_in_.items():
                 inputs[name] = pd.Series(respelled(frame[name], known), frame.index).astype(dtype)
         else:
             matrix = self.encoder_.matrix(frame, np.float64)[:, : len(self.encoder_.names)]
             inputs = pd.DataFrame(matrix, frame.index, self.encoder_.names, copy=False)
-        if not isinstance(first, ColumnTransformer):
+        if not isinstance(self._first_step, ColumnTransformer):
             inputs = inputs.set_axis([_plain(*each) for each in enumerate(inputs.columns)], axis=1)
         # Clusters and folds exist only in training.
         return inputs.assign(**{name: frame.get(name, np.nan) for name in self.reserved_})

@@ -1,1 +1,1 @@
-"""Figures."""
+"""Figures, and the one-file report."""

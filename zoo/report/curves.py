@@ -4,9 +4,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator, ScalarFormatter
 
-from zoo.report.style import INSIDE, OUTSIDE, labelled, styled_figure
-
-_GREY = "0.55"
+from zoo.report.style import GREY, INSIDE, OUTSIDE, labelled, styled_figure
 
 
 def plot_convergence(history: pd.DataFrame, unit: str | None = None) -> Figure:
@@ -20,7 +18,7 @@ def plot_convergence(history: pd.DataFrame, unit: str | None = None) -> Figure:
             (dropped, "x", "cut short, estimated"),
         ]:
             if rows.any():
-                axes.plot(trial[rows], history["rmse"][rows], marker, c=_GREY, ms=3.5, label=label)
+                axes.plot(trial[rows], history["rmse"][rows], marker, c=GREY, ms=3.5, label=label)
         axes.step(trial, means, where="mid", color=OUTSIDE, label="population mean")
         axes.step(trial, history["best"], where="post", color=INSIDE, lw=2, label="best so far")
         # A few dreadful trials must not flatten the rest.

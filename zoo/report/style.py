@@ -1,13 +1,16 @@
 """The one figure style. Its colours are safe for colour-blind readers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import matplotlib
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-VALUES, WIDTHS = "viridis", "magma"
-INSIDE, OUTSIDE = "#0072b2", "#d55e00"
+VALUES, WIDTHS, DIFFERENCES = "viridis", "magma", "PuOr_r"
+# Okabe and Ito's palette.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+INSIDE, OUTSIDE, GREY = *COLOURS[:2], "0.55"
 
 
 @contextmanager
@@ -23,6 +26,22 @@ def styled_figure(width: float, height: float) -> Iterator[Figure]:
     }
     with matplotlib.rc_context(settings):  # type: ignore[arg-type]
         yield Figure((width, height), dpi=140, layout="constrained")
+
+
+@contextmanager
+def rows_figure(names: Iterable[str]) -> Iterator[tuple[Figure, Axes]]:
+    """Axes with a labelled row for each name, the first at the top."""
+    labels = [short(name) for name in names]
+    with styled_figure(5.6, 1.3 + 0.22 * max(len(labels), 4)) as figure:
+        axes = figure.subplots()
+        axes.set_yticks(range(len(labels)), labels)
+        axes.set_ylim(len(labels) - 0.4, -0.6)
+        yield figure, axes
+
+
+def short(name: object, most: int = 26) -> str:
+    text = " ".join(str(name).split())
+    return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
 def labelled(name: str, unit: str | None) -> str:

@@ -20,6 +20,7 @@ from zoo.trees import Forest
 from zoo.tuning.best_of import BestOf
 from zoo.tuning.selected import Selected
 from zoo.tuning.tuned import Tuned
+from zoo.uncertainty.applicability import Applicability
 from zoo.uncertainty.calibrated import Calibrated
 from zoo.uncertainty.kriging import Kriging
 from zoo.uncertainty.scale import ErrorScale
@@ -27,6 +28,7 @@ from zoo.validation import knndm, splitters
 
 # The keys are part of the file format: classes may move or be renamed, but these stay.
 _RECORDS = {
+    "Applicability": Applicability,
     "Encoder": Encoder,
     "ErrorScale": ErrorScale,
     "Forest": Forest,

@@ -22,7 +22,7 @@ from zoo.storage.foreign import full_name
 from zoo.trees import compile_trees
 from zoo.uncertainty.calibrated import Calibrated
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 _CHECK_ROWS = 16
 _ALWAYS = ("carbon-zoo", "numpy", "scikit-learn")

@@ -9,7 +9,8 @@ import rasterio
 from zoo.data.simulation import FILES, simulate_landscape
 from zoo.runtime.files import PathLike, check_output, whole_folder
 from zoo.study import folder as study_folder
-from zoo.study.jobs import Study, run
+from zoo.study.folder import Study
+from zoo.study.jobs import run
 from zoo.validation.metrics import coverage, scores
 
 
@@ -20,6 +21,7 @@ class Demo:
     study: Study
     true_rmse: float
     true_coverage: float
+    true_total: float
 
 
 def demo(
@@ -45,6 +47,7 @@ def demo(
         categorical=["forest_type"],
         mask=inputs / "mask.tif",
         group="forest_type",
+        zone_column="forest_type",
         effort="quick",
         seed=seed,
         out=folder,
@@ -53,6 +56,7 @@ def demo(
     )
     forest = np.isfinite(landscape.truth)
     with rasterio.open(folder / study_folder.MAP) as dataset:
-        prediction, lower, upper = dataset.read()[:, forest]
+        prediction, lower, upper = dataset.read([1, 2, 3])[:, forest]
     truth = landscape.truth[forest]
-    return Demo(study, scores(truth, prediction)["rmse"], coverage(truth, lower, upper))
+    total = float(truth.mean() * study.summary["mapped_ha"])
+    return Demo(study, scores(truth, prediction)["rmse"], coverage(truth, lower, upper), total)

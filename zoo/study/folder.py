@@ -2,27 +2,38 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from zoo.data.tables import write_table
-from zoo.runtime.files import PathLike
+from zoo.runtime.files import PathLike, whole_folder
 from zoo.storage.model_file import library_versions
 from zoo.study.choices import CONVERGENCE, HISTORY, SELECTION
 from zoo.study.plan import Plan
-from zoo.validation.metrics import coverage, scores
+from zoo.uncertainty.calibrated import Calibrated
+from zoo.validation.metrics import coverage, score_intervals, scores
+
+if TYPE_CHECKING:
+    from zoo.report.page.findings import Findings
 
 FORMAT = 1
-MODEL, MAP = "model.zoo", "map.tif"
+MODEL, MAP, SETTINGS, SUMMARY = "model.zoo", "map.tif", "study.toml", "summary.json"
+PREDICTIONS, REPORT = "predictions.csv", "report.html"
 # The summary comes last: a folder that has it is finished.
 FILES = (
-    "study.toml",
+    SETTINGS,
     "leaderboard.csv",
-    "predictions.csv",
+    PREDICTIONS,
     "dropped.csv",
+    "totals.csv",
+    "diagnostics.csv",
+    "importance.csv",
+    "sensitivity.csv",
     MODEL,
     MAP,
     "map.png",
@@ -30,8 +41,22 @@ FILES = (
     HISTORY,
     CONVERGENCE,
     *SELECTION,
-    "summary.json",
+    REPORT,
+    SUMMARY,
 )
+
+
+@dataclass(frozen=True)
+class Study:
+    """A finished study. Each field but `plan` is also a file in `folder`."""
+
+    folder: Path
+    summary: dict[str, Any]
+    leaderboard: pd.DataFrame
+    predictions: pd.DataFrame
+    model: Calibrated
+    totals: pd.DataFrame | None
+    plan: Plan = field(repr=False)
 
 
 def default_name(plots: PathLike | pd.DataFrame, kind: str) -> str:
@@ -46,6 +71,8 @@ def summarise(
 ) -> dict[str, Any]:
     observed, lower, upper = (predictions[name] for name in ("observed", "lower", "upper"))
     metrics = scores(observed, predictions["prediction"])
+    units = plan.units[predictions["row"]]
+    metrics |= score_intervals(observed, predictions["prediction"], units, plan.settings.level)
     return {
         "alarms": alarms,
         "model": model,
@@ -53,41 +80,68 @@ def summarise(
         "target": plan.settings.target,
         "unit": plan.settings.unit,
         "cv": plan.folds.scheme,
-        **{name: value if np.isfinite(value) else None for name, value in metrics.items()},
+        **without_nan(metrics),
         "level": plan.settings.level,
         "coverage": coverage(observed, lower, upper),
         "mean_width": float((upper - lower).mean()),
         "n_plots": len(plan.y),
         "n_scored": int(predictions["row"].nunique()),
+        "n_units": len(set(units)),
         "dropped": plan.plots.dropped.value_counts().to_dict(),
         "format": FORMAT,
         "versions": library_versions(),
-        "input_hashes": {str(path.resolve()): _sha256(path) for path in plan.settings.input_files},
+        "input_hashes": {str(path.resolve()): sha256(path) for path in plan.settings.input_files},
     }
 
 
-def write(
-    folder: Path,
-    plan: Plan,
-    summary: dict[str, Any],
-    board: pd.DataFrame,
-    predictions: pd.DataFrame,
-) -> None:
+def write(folder: Path, plan: Plan, findings: "Findings", predictions: pd.DataFrame) -> None:
     """Everything but the model and the map, which are there already."""
-    from zoo.report.figures import plot_map, plot_observed_predicted
+    from zoo.report.page.pictures import draw_all, drawings_of
+    from zoo.report.page.render import render
 
-    settings = plan.settings
-    (folder / "study.toml").write_text(settings.to_toml(), encoding="utf-8")
-    write_table(board, folder / "leaderboard.csv")
-    write_table(predictions, folder / "predictions.csv")
-    write_table(plan.plots.dropped.reset_index(), folder / "dropped.csv")
-    scatter = plot_observed_predicted(predictions, summary["cv"], summary["target"], settings.unit)
-    scatter.savefig(folder / "observed-predicted.png")
-    if (folder / MAP).exists():
-        plot_map(folder / MAP).savefig(folder / "map.png")
-    (folder / "summary.json").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+    (folder / SETTINGS).write_text(plan.settings.to_toml(), encoding="utf-8")
+    tables = {
+        "leaderboard.csv": findings.leaderboard,
+        PREDICTIONS: predictions,
+        "dropped.csv": plan.plots.dropped.reset_index(),
+        "totals.csv": findings.totals,
+        "diagnostics.csv": findings.diagnostics.errors,
+        "importance.csv": findings.sensitivity.importance,
+        "sensitivity.csv": findings.sensitivity.table,
+    }
+    for name, table in tables.items():
+        if table is not None:
+            write_table(table, folder / name)
+    pictures = draw_all(drawings_of(findings))
+    for name in pictures.keys() & {"map", "observed-predicted"}:
+        (folder / f"{name}.png").write_bytes(pictures[name])
+    (folder / REPORT).write_text(render(findings, pictures), encoding="utf-8")
+    write_json(folder / SUMMARY, findings.summary)
 
 
-def _sha256(path: Path) -> str:
+def writing(
+    out: PathLike | None, names: Iterable[str], overwrite: bool, inputs: Iterable[PathLike]
+) -> AbstractContextManager[Path | None]:
+    """`whole_folder`, for results that need not be written."""
+    return nullcontext() if out is None else whole_folder(Path(out), names, overwrite, inputs)
+
+
+def write_pictures(folder: Path, drawings: dict[str, Any]) -> None:
+    from zoo.report.page.pictures import draw_all
+
+    for name, png in draw_all(drawings).items():
+        (folder / f"{name}.png").write_bytes(png)
+
+
+def write_json(path: Path, facts: dict[str, Any]) -> None:
+    path.write_text(json.dumps(without_nan(facts), indent=2) + "\n", encoding="utf-8")
+
+
+def without_nan(facts: dict[str, Any]) -> dict[str, Any]:
+    """JSON has no NaN."""
+    return {name: None if value != value else value for name, value in facts.items()}
+
+
+def sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,6 +1,5 @@
 """The jobs that start from a plot table: the whole study, a fit, and a leaderboard."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +7,14 @@ import numpy as np
 import pandas as pd
 
 from zoo.assessment.alarms import skill_alarms
+from zoo.assessment.diagnostics import diagnose
+from zoo.assessment.perturbation import ROBUSTNESS, Perturber
 from zoo.assessment.ranking import rank
+from zoo.assessment.sensitivity import matched_sets, pool
+from zoo.explanation.shapley import shap_values
 from zoo.mapping.rasters import predict_raster
 from zoo.models.adapter import adapt_all
+from zoo.report.page.findings import Findings
 from zoo.runtime.errors import InputError, warn
 from zoo.runtime.files import PathLike, check_output, whole_folder
 from zoo.runtime.progress import log
@@ -18,8 +22,11 @@ from zoo.runtime.threads import job_limit
 from zoo.storage.model_file import save
 from zoo.study import folder
 from zoo.study.choices import summarise_choices, write_choices
+from zoo.study.design import sampling_design
+from zoo.study.folder import Study
 from zoo.study.plan import Plan
-from zoo.study.settings import EFFORT_FOLDS, Settings
+from zoo.study.settings import Settings
+from zoo.study.totals import study_totals, study_zones
 from zoo.tuning.best_of import DEFAULT_CANDIDATES, BestOf
 from zoo.uncertainty.calibrated import Calibrated
 from zoo.validation.folds import make_folds
@@ -29,17 +36,8 @@ from zoo.validation.loop import OutOfFold, cross_validate
 BEST_OF = "best-of"
 # On the leaderboard beside the default model, when no models are named.
 SINGLE_MODELS = (*DEFAULT_CANDIDATES, "gaussian-process", "spatial-boosting")
-
-
-@dataclass(frozen=True)
-class Study:
-    """A finished study. Each field is also a file in `folder`."""
-
-    folder: Path
-    summary: dict[str, Any]
-    leaderboard: pd.DataFrame
-    predictions: pd.DataFrame
-    model: Calibrated
+_EXPLAINED_PLOTS = 300
+_OF_THE_WHOLE = ["mapped_ha", "total", "total_lower", "total_upper", "total_unit", "outside_share"]
 
 
 def run(
@@ -49,7 +47,7 @@ def run(
     overwrite: bool = False,
     **options: Any,
 ) -> Study:
-    """Validate, choose, calibrate and map, and write the study folder.
+    """Validate, choose, calibrate, map and sum, and write the study folder with its report.
 
     Parameters
     ----------
@@ -70,29 +68,46 @@ def run(
         plan = Plan.make(plots, settings)
         plan.check_calibration()
         plan.check_models(will_map=bool(settings.rasters))
+        zones, design = study_zones(settings), sampling_design(plan.plots, settings)
+        perturber = _perturber(plan)
         model = plan.fit()
         name = plan.chosen_name(model)
         scored_as = BEST_OF if len(plan.candidates) > 1 else name
-        results = _validate(plan, model, scored_as)
+        results = _validate(plan, model, scored_as, perturber)
         chosen = results.predictions[scored_as]
         alarms = skill_alarms(chosen, results.predictions["mean"], plan.plots.X)
         for alarm in alarms:
             warn(alarm)
-
-        board = rank(results, plan.folds.scheme)
-        predictions = chosen.assign(row=plan.plots.X.index[chosen["row"]])
-        summary = folder.summarise(plan, name, scored_as, predictions, plan.alarms + alarms)
+        summary = folder.summarise(plan, name, scored_as, chosen, plan.alarms + alarms)
         summary |= summarise_choices(model)
         save(model, draft / folder.MODEL)
         write_choices(draft, model, settings.unit)
+
+        path, totals = draft / folder.MAP, None
         if settings.rasters:
             log.info("Mapping.")
-            written = predict_raster(
-                model, settings.rasters, draft / folder.MAP, mask=settings.mask
-            )
+            written = predict_raster(model, settings.rasters, path, mask=settings.mask)
+            totals = study_totals(plan, model, path, zones, design)
             summary |= {"mapped_cells": written.mapped_cells, "unseen_classes": written.unseen}
-        folder.write(draft, plan, summary, board, predictions)
-    return Study(out, summary, board, predictions, model)
+            summary |= folder.without_nan(totals.iloc[0][_OF_THE_WHOLE].to_dict())
+            summary["n_refits"] = settings.n_refits
+        log.info("Writing the report.")
+        X, predictions = plan.plots.X, plan.with_table_rows(chosen)
+        findings = Findings(
+            summary,
+            plan.settings.model_dump(),
+            _rank(plan, results),
+            results.predictions,
+            diagnose(predictions, X),
+            pool(results.findings[scored_as], X, plan.y),
+            shap_values(model, X, most_rows=_EXPLAINED_PLOTS, random_state=settings.seed),
+            path if settings.rasters else None,
+            totals,
+        )
+        if moran := findings.diagnostics.moran:
+            summary |= folder.without_nan({"morans_i": moran.i, "morans_p": moran.p})
+        folder.write(draft, plan, findings, predictions)
+    return Study(out, summary, findings.leaderboard, predictions, model, totals, plan)
 
 
 def fit(
@@ -129,10 +144,20 @@ def score_models(
         plan = Plan.make(plots, settings)
         singles = {} if settings.models else adapt_all(SINGLE_MODELS, settings.seed)
         models = plan.baselines | singles | adapt_all(plan.candidates)
-        return rank(cross_validate(models, plan.plots.X, plan.y, plan.folds), plan.folds.scheme)
+        return _rank(plan, cross_validate(models, plan.plots.X, plan.y, plan.folds))
 
 
-def _validate(plan: Plan, model: Calibrated, scored_as: str) -> OutOfFold:
+def _rank(plan: Plan, results: OutOfFold) -> pd.DataFrame:
+    return rank(results, plan.folds.scheme, plan.units, plan.settings.level)
+
+
+def _perturber(plan: Plan) -> Perturber:
+    X, settings = plan.plots.X, plan.settings
+    sets = matched_sets(settings.feature_sets, X)
+    return Perturber(X, plan.y, plan.units, (*ROBUSTNESS, "shuffle"), sets, settings.seed)
+
+
+def _validate(plan: Plan, model: Calibrated, scored_as: str, perturber: Perturber) -> OutOfFold:
     """Score the whole procedure on the outer folds, and each single model beside it."""
     log.info("Validating the choice and the intervals on held-out folds.")
     known = OutOfFold({}, {})
@@ -141,13 +166,17 @@ def _validate(plan: Plan, model: Calibrated, scored_as: str) -> OutOfFold:
     done = {scored_as, *known.predictions, *known.failures}
     singles = plan.baselines | adapt_all(plan.candidates)
     models = {
-        scored_as: plan.calibrated(EFFORT_FOLDS[plan.settings.effort][1]),
+        scored_as: plan.calibrated_in_folds,
         **{name: each for name, each in singles.items() if name not in done},
     }
-    new = cross_validate(models, plan.plots.X, plan.y, plan.folds, level=plan.settings.level)
+    level, inspectors = plan.settings.level, {scored_as: perturber}
+    new = cross_validate(
+        models, plan.plots.X, plan.y, plan.folds, level=level, inspectors=inspectors
+    )
     if scored_as in new.failures:
         raise InputError(f"The model cannot be validated. {new.failures[scored_as]}")
-    return OutOfFold(new.predictions | known.predictions, new.failures | known.failures)
+    predictions, failures = new.predictions | known.predictions, new.failures | known.failures
+    return OutOfFold(predictions, failures, new.findings)
 
 
 def _chose_on_the_outer_folds(plan: Plan, model: Calibrated) -> bool:

@@ -3,10 +3,12 @@
 import math
 import tempfile
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from zoo.assessment.alarms import data_alarms
 from zoo.data.plots import Plots, count_reasons, read_plots
@@ -19,7 +21,7 @@ from zoo.runtime.progress import log
 from zoo.runtime.threads import thread_count
 from zoo.storage.model_file import save
 from zoo.study.candidates import make_candidates
-from zoo.study.settings import Settings
+from zoo.study.settings import EFFORT_FOLDS, Settings
 from zoo.tuning.best_of import BestOf
 from zoo.tuning.selected import Selected
 from zoo.tuning.tuned import Tuned
@@ -28,6 +30,7 @@ from zoo.uncertainty.conformal import plots_needed
 from zoo.validation.folds import Folds, make_folds, splitter_named
 from zoo.validation.knndm import InnerFolds
 from zoo.validation.splitters import OwnFolds, Splitter
+from zoo.validation.units import independent_units
 
 DEFAULT_MODEL = "auto"
 # Shown beside it, so that its gain over the usual choices can be seen.
@@ -73,9 +76,18 @@ class Plan:
         settings = plots.options.model_copy(update=resolved)  # type: ignore[assignment]
         return cls(settings, replace(plots, X=inner.marked(plots.X)), folds, candidates, alarms)
 
+    def with_settings(self, settings: Settings) -> "Plan":
+        """For settings that differ only in how the fitted model is analysed."""
+        return replace(self, settings=settings)
+
     @property
     def y(self) -> np.ndarray:
         return self.plots.y.to_numpy()
+
+    @cached_property
+    def units(self) -> np.ndarray:
+        """A number for each plot, shared by plots that are not independent evidence."""
+        return independent_units(self.plots.X, self.plots.mapped)
 
     @property
     def baselines(self) -> dict[str, FrameRegressor]:
@@ -103,17 +115,31 @@ class Plan:
         first, *others = self.candidates
         return model.estimator_.best_name_ if others else first
 
-    def calibrated(self, inner_folds: int = 10) -> Calibrated:
-        """The study's model: the only candidate or the best of several, with intervals."""
-        settings, (first, *others) = self.settings, self.candidates.values()
+    def with_table_rows(self, predictions: pd.DataFrame) -> pd.DataFrame:
+        """With `row` as a row of the table, not a position among the plots that are used."""
+        return predictions.assign(row=self.plots.X.index[predictions["row"]])
+
+    @property
+    def model(self) -> Any:
+        """The only candidate, or the best of several."""
+        first, *others = self.candidates.values()
+        return BestOf(self.candidates, random_state=self.settings.seed) if others else first
+
+    @property
+    def calibrated_in_folds(self) -> Calibrated:
+        return self.calibrated(EFFORT_FOLDS[self.settings.effort][1], applicability=False)
+
+    def calibrated(self, inner_folds: int = 10, applicability: bool = True) -> Calibrated:
+        settings = self.settings
         facts = ["target", "unit", "nodata", "x", "y", "crs", "group", "time"]
         return Calibrated(
-            BestOf(self.candidates, random_state=settings.seed) if others else first,
+            self.model,
             level=settings.level,
             cv=InnerFolds(inner_folds, random_state=settings.seed),
             missing=settings.missing or "predict",
             crs=self.plots.crs.to_wkt() if self.plots.crs else None,
             metadata={key: value for key in facts if (value := getattr(settings, key))},
+            applicability=applicability,
             random_state=settings.seed,
         )
 

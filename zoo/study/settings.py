@@ -10,15 +10,19 @@ import pandas as pd
 import tomli_w
 from pydantic import Field
 
-from zoo.data.options import Names, PlotOptions, Text
+from zoo.data.options import Names, Numbers, PlotOptions, Text
 from zoo.data.sources import split_name
 from zoo.runtime.errors import InputError, warn
 from zoo.runtime.files import PathLike, existing_file
 
 # Effort counts fits: the outer folds, and the inner folds within each of them.
 EFFORT_FOLDS = {"quick": (5, 4), "standard": (10, 5), "thorough": (10, 9)}
-# Keys of a task.json that describe its data set without setting anything here.
-_TASK_NOTES = ("rows", "zones", "zone_column")
+EFFORT_REFITS = {"quick": 20, "standard": 40, "thorough": 100}
+# The options that a finished study can be analysed with anew, since they do not change its model.
+ANALYSIS_OPTIONS = {
+    *["zones", "zone_column", "bins", "carbon_fraction", "probability_sample", "inclusion"],
+    *["refits", "level", "unit", "feature_sets"],
+}
 
 
 class Settings(PlotOptions):
@@ -41,6 +45,14 @@ class Settings(PlotOptions):
     level: float = Field(0.9, gt=0, lt=1)
     effort: Literal["quick", "standard", "thorough"] = "standard"
     seed: int = Field(0, ge=0, lt=2**31)
+    zones: Text = None
+    zone_column: str | None = None
+    bins: Numbers = ()
+    carbon_fraction: float | None = Field(None, gt=0, le=1)
+    probability_sample: bool = False
+    inclusion: str | None = None
+    refits: int | None = Field(None, ge=10, le=2000)
+    feature_sets: dict[str, Names] = Field(default_factory=dict)
 
     @classmethod
     def gather(cls, source: PathLike | pd.DataFrame, options: dict[str, Any]) -> Self:
@@ -49,6 +61,13 @@ class Settings(PlotOptions):
         if not isinstance(source, pd.DataFrame):
             path = existing_file(source)
             stated = _read_settings(path) or {"plots": path}
+        return cls._merged(stated, options)
+
+    def overridden(self, options: dict[str, Any]) -> Self:
+        return self._merged(self.model_dump(exclude_none=True), options)
+
+    @classmethod
+    def _merged(cls, stated: dict[str, Any], options: dict[str, Any]) -> Self:
         for one, others in _ALTERNATIVES.items():
             if one in options:
                 stated = {key: value for key, value in stated.items() if key not in others}
@@ -59,12 +78,17 @@ class Settings(PlotOptions):
         return self.folds or EFFORT_FOLDS[self.effort][0]
 
     @property
+    def n_refits(self) -> int:
+        return self.refits or EFFORT_REFITS[self.effort]
+
+    @property
+    def model_files(self) -> list[Path]:
+        """The files that the model and its map come from."""
+        return _files([self.plots, self.mask, *self.rasters])
+
+    @property
     def input_files(self) -> list[Path]:
-        named = [self.plots, self.mask, *self.rasters]
-        paths = [Path(split_name(each)[1]) for each in named if each]
-        if paths and paths[0].suffix.lower() == ".shp":
-            paths += [paths[0].with_suffix(suffix) for suffix in (".dbf", ".prj")]
-        return [path for path in paths if path.is_file()]
+        return [*dict.fromkeys(self.model_files + _files([self.zones]))]
 
     def to_toml(self) -> str:
         """With absolute paths, so that the file works from any folder."""
@@ -80,7 +104,16 @@ _ALTERNATIVES = {
     "holdout": ("cv", "fold_column", "repeats", "block_size"),
     "fold_column": ("cv", "holdout", "repeats", "block_size"),
     "models": ("params",),
+    "zones": ("zone_column", "bins"),
+    "bins": ("zones",),
 }
+
+
+def _files(named: list[str | None]) -> list[Path]:
+    paths = [Path(split_name(each)[1]) for each in named if each]
+    shapefiles = [path for path in paths if path.suffix.lower() == ".shp"]
+    paths += [path.with_suffix(suffix) for path in shapefiles for suffix in (".dbf", ".prj")]
+    return [path for path in paths if path.is_file()]
 
 
 def _read_settings(path: Path) -> dict[str, Any] | None:
@@ -107,7 +140,9 @@ def _read_settings(path: Path) -> dict[str, Any] | None:
 
 
 def _from_task(task: dict[str, Any], path: Path) -> dict[str, Any]:
-    stated = {key: value for key, value in task.items() if key not in _TASK_NOTES}
+    stated = {key: value for key, value in task.items() if key != "rows"}  # only a description
+    if not stated.get("rasters"):
+        stated.pop("zones", None)
     if "table" in stated:
         stated["plots"] = stated.pop("table")
     if bands := stated.pop("raster_features", None):
@@ -129,7 +164,8 @@ def _anchored(stated: dict[str, Any], folder: Path) -> dict[str, Any]:
             return entry
         return f"{name}=" * bool(name) + os.path.abspath(folder / Path(path).expanduser())  # noqa: PTH100
 
-    anchored = {key: anchor(stated[key]) for key in stated.keys() & {"plots", "out", "mask"}}
+    paths = stated.keys() & {"plots", "out", "mask", "zones"}
+    anchored = {key: anchor(stated[key]) for key in paths}
     if rasters := stated.get("rasters"):
         several = isinstance(rasters, list | tuple)
         anchored["rasters"] = [anchor(each) for each in (rasters if several else [rasters])]

@@ -93,6 +93,14 @@ class CompiledTrees:
         predicted = np.asarray(self._native.predict(X, thread_count(jobs)))
         return predicted.astype(np.float64) if predicted.dtype.kind == "f" else predicted
 
+    def forest_and_input(self, X: Any) -> tuple[Forest, np.ndarray] | None:
+        """The compiled trees and X as they read it, unless steps come between the two."""
+        forest = self._convert()
+        if self._transformers or not isinstance(forest, Forest):
+            return None
+        numbers = self._numbers(self._bind(X))
+        return None if numbers is None else (forest, numbers)
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_lock"}
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from zoo.models.adapter import Models, adapt_all
 from zoo.models.base import FrameRegressor
+from zoo.models.parts import Part
 from zoo.validation.folds import make_folds
 from zoo.validation.held_out import HeldOut
 from zoo.validation.loop import cross_validate
@@ -73,3 +74,6 @@ class BestOf(FrameRegressor):
 
     def _predict(self, frame: pd.DataFrame) -> np.ndarray:
         return self.best_model_.predict(frame)
+
+    def parts(self) -> list[Part]:
+        return [Part(self.best_model_)]

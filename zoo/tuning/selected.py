@@ -9,6 +9,7 @@ from sklearn.base import clone
 
 from zoo.models.adapter import Model, adapt
 from zoo.models.base import FrameRegressor
+from zoo.models.parts import Part
 from zoo.runtime.errors import InputError, listing
 from zoo.runtime.tasks import map_on_processes
 from zoo.runtime.threads import one_blas_thread
@@ -103,6 +104,9 @@ class Selected(FrameRegressor):
 
     def _predict(self, frame: pd.DataFrame) -> np.ndarray:
         return self.estimator_.predict(frame)
+
+    def parts(self) -> list[Part]:
+        return [Part(self.estimator_)]
 
 
 def _at(path: Path, size: int) -> tuple[list[str], np.ndarray]:

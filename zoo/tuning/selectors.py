@@ -8,6 +8,7 @@ from scipy import special, stats
 from sklearn.base import clone
 
 from zoo.data.schema import Schema
+from zoo.explanation.variants import influence
 from zoo.models.base import FrameRegressor
 from zoo.models.encoding import Encoder
 from zoo.runtime.errors import InputError, choices
@@ -20,7 +21,6 @@ Selector = Callable[[FrameRegressor, pd.DataFrame, np.ndarray, list[str]], Itera
 P_TO_ENTER, P_TO_LEAVE = 0.05, 0.10
 MOST_STEPS = 30
 _SHORTLIST, _PATIENCE = 4, 2
-_MOST_SHUFFLED_ROWS, _MOST_SHUFFLED_VALUES = 300, 2_000_000
 
 
 def keeping(frame: pd.DataFrame, features: list[str], kept: list[str]) -> pd.DataFrame:
@@ -37,7 +37,7 @@ def rfe(
         rows = keeping(frame, features, kept)
         fitted = clone(model).fit(rows, y)
         yield kept, fitted
-        order = np.argsort(-_influence(fitted, rows, kept), kind="stable")
+        order = np.argsort(-influence(fitted, rows, kept), kind="stable")
         kept = [kept[place] for place in sorted(order[: len(kept) - max(1, len(kept) // 4)])]
 
 
@@ -102,22 +102,6 @@ def selector_named(name: str) -> Selector:
     if str(name).lower() not in SELECTORS:
         raise InputError(f"No selector is named {name!r}. {choices(str(name), SELECTORS)}")
     return SELECTORS[name.lower()]
-
-
-def _influence(fitted: FrameRegressor, frame: pd.DataFrame, features: list[str]) -> np.ndarray:
-    random = np.random.default_rng(0)
-    rows = frame.iloc[random.permutation(len(frame))[:_MOST_SHUFFLED_ROWS]]
-    count, before, changes = len(rows), fitted.predict(rows), []
-    for names in np.array_split(features, 1 + rows.size * len(features) // _MOST_SHUFFLED_VALUES):
-        copies = np.tile(np.arange(count), (len(names), 1))
-        shuffled = rows.iloc[copies.ravel()].reset_index(drop=True)
-        for place, name in enumerate(names.tolist()):
-            sources = copies.copy()
-            sources[place] = np.roll(sources[place], 1)
-            shuffled[name] = rows[name].array.take(sources.ravel())
-        after = fitted.predict(shuffled).reshape(len(names), count)
-        changes.append(((after - before) ** 2).mean(axis=1))
-    return np.concatenate(changes)
 
 
 def _columns(

@@ -9,6 +9,7 @@ import pandas as pd
 
 from zoo.models.adapter import Model, adapt, default_name
 from zoo.models.base import FrameRegressor
+from zoo.models.parts import Part
 from zoo.models.spaces import Space
 from zoo.runtime.errors import InputError
 from zoo.runtime.threads import one_blas_thread
@@ -132,6 +133,9 @@ class Tuned(FrameRegressor):
 
     def _predict(self, frame: pd.DataFrame) -> np.ndarray:
         return self.best_estimator_.predict(frame)
+
+    def parts(self) -> list[Part]:
+        return [Part(self.best_estimator_)]
 
 
 class _Trials:

@@ -1,16 +1,19 @@
-"""A model with conformal prediction intervals."""
+"""A model with conformal prediction intervals and an area of applicability."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from zoo.data.schema import FOLD, SCORED
+from zoo.explanation.variants import influence
 from zoo.models.abilities import KeepsOutOfFold, gives_intervals
 from zoo.models.adapter import Model, adapt, default_name
 from zoo.models.base import FrameRegressor, in_crs
 from zoo.models.encoding import Encoder
 from zoo.runtime.errors import InputError
+from zoo.uncertainty.applicability import APPLICABILITY_COLUMNS, Applicability
 from zoo.uncertainty.conformal import conformal_quantile, plots_needed
 from zoo.uncertainty.scale import learn_scale
 from zoo.validation.folds import Folds, make_folds
@@ -42,6 +45,9 @@ class Calibrated(FrameRegressor):
     metadata
         Facts for maps and tables to use: `target`, `unit`, `nodata`, and the plots' `x`, `y`
         and `crs`.
+    applicability
+        Whether to learn the area of applicability, or a weight for each feature to learn it with.
+        By default a feature's weight is how far shuffling it moves the predictions.
 
     Attributes
     ----------
@@ -49,6 +55,9 @@ class Calibrated(FrameRegressor):
         The model, fitted on all rows.
     scheme_
         The folds that calibrated it.
+    held_out_
+        For each plot that they tested: its `row` in X, `fold`, `residual` (observed minus
+        predicted) and `reach`, the distance from its prediction to its upper bound.
     """
 
     def __init__(
@@ -60,6 +69,7 @@ class Calibrated(FrameRegressor):
         missing: str = "predict",
         crs: str | None = None,
         metadata: dict[str, Any] | None = None,
+        applicability: bool | Mapping[str, float] = True,
         random_state: int | None = 0,
     ) -> None:
         self.estimator = estimator
@@ -68,6 +78,7 @@ class Calibrated(FrameRegressor):
         self.missing = missing
         self.crs = crs
         self.metadata = metadata
+        self.applicability = applicability
         self.random_state = random_state
 
     @property
@@ -80,6 +91,20 @@ class Calibrated(FrameRegressor):
         level = self.level if level is None else level
         values = self._where_usable(frame, 3, lambda rows: self._interval(rows, level))
         return pd.DataFrame(values.T, frame.index, INTERVAL_COLUMNS, copy=False)
+
+    def predict_applicability(self, X: Any) -> pd.DataFrame:
+        """The columns `dissimilarity`, and `applicable`: 1 inside the area, and 0 outside."""
+        frame = self._bind(X)
+        if self.applicability_ is None:
+            raise InputError("The model has no area of applicability. Fit it again to get one.")
+        values = self._where_usable(frame, 2, self.applicability_.at)
+        return pd.DataFrame(values.T, frame.index, APPLICABILITY_COLUMNS, copy=False)
+
+    def unclipped(self) -> tuple[FrameRegressor, float]:
+        return self.estimator_, self.lower_limit_
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        super().set_state({"applicability_": None, "held_out_": None} | state)  # not in format 1
 
     def _predict(self, frame: pd.DataFrame) -> np.ndarray:
         values = self._where_usable(frame, 1, lambda rows: self.estimator_.predict(rows)[None])
@@ -115,8 +140,27 @@ class Calibrated(FrameRegressor):
             self.scale_, scales = learn_scale(
                 matrix, np.abs(residuals), held_out["fold"].to_numpy(), self.random_state
             )
+            above = scales
         self.scores_ = np.sort(np.abs(residuals) / scales)
-        conformal_quantile(self.scores_, self.level)
+        self.held_out_ = pd.DataFrame(
+            {
+                "row": np.flatnonzero(usable)[held_out["row"]],
+                "fold": held_out["fold"].to_numpy(),
+                "residual": residuals,
+                "reach": conformal_quantile(self.scores_, self.level) * above,
+            }
+        )
+        self.applicability_ = self._learn_applicability(frame, folds)
+
+    def _learn_applicability(self, frame: pd.DataFrame, folds: Folds) -> Applicability | None:
+        weights, features = self.applicability, self.schema_.features
+        if not (weights and features):
+            return None
+        if isinstance(weights, bool | np.bool_):
+            weights = dict(
+                zip(features, influence(self.estimator_, frame, features) ** 0.5, strict=True)
+            )
+        return Applicability.learn(self.encoder_, frame, weights, folds.splits)
 
     def _out_of_fold(
         self, model: FrameRegressor, frame: pd.DataFrame, y: np.ndarray, folds: Folds

@@ -1,7 +1,7 @@
 """Simple kriging of a model's out-of-fold residuals, from the nearest plots."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 
@@ -36,6 +36,13 @@ class Kriging:
         parts = np.array_split(points, 1 + len(points) // _ROWS_AT_A_TIME)
         around = (_Neighbours(self._tree, self.residuals, part) for part in parts)
         return np.concatenate([each.estimates(self.range, [self.nugget])[0] for each in around])
+
+    def among(self, points: np.ndarray) -> "Kriging":
+        """The kriging of only the residuals at these points."""
+        kept = KDTree(points).query(self.points)[0] < 1e-3
+        if not kept.any():
+            return replace(self, residuals=np.zeros(len(kept)))
+        return replace(self, points=self.points[kept], residuals=self.residuals[kept])
 
     @cached_property
     def _tree(self) -> KDTree:

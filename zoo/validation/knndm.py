@@ -60,7 +60,7 @@ class KNNDM(Splitter):
         random = np.random.default_rng(self.random_state)
         points = sample.points(self.crs)
         tree = KDTree(points)
-        wanted, _ = tree.query(self._mapped_points(sample))
+        wanted, _ = tree.query(self.mapped_points(sample))
         probes = np.sort(random.permutation(np.flatnonzero(sample.scored))[:MOST_PROBES])
         if sample.count(sample.units) == n_folds:
             limit = "clusters or places"
@@ -83,7 +83,8 @@ class KNNDM(Splitter):
         made = sample.count(best_labels)
         return Assignment(best_labels, describe(kind, made, self.n_splits, "clusters of plots"))
 
-    def _mapped_points(self, sample: Sample) -> np.ndarray:
+    def mapped_points(self, sample: Sample) -> np.ndarray:
+        """The ground points that stand for the map."""
         if self.mapped is not None:
             x, y = np.asarray(self.mapped).T
             return ground_points(x, y, self.crs)

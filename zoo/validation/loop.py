@@ -1,8 +1,9 @@
 """The one cross-validation loop."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,9 @@ from zoo.runtime.tasks import map_on_processes
 from zoo.validation.folds import Folds
 
 INTERVAL_COLUMNS = ("prediction", "lower", "upper")
+Result = TypeVar("Result")
+# Gets a fold's fitted model, and the positions of its training and test rows.
+Inspector = Callable[[FrameRegressor, np.ndarray, np.ndarray], Any]
 
 
 @dataclass(frozen=True)
@@ -28,10 +32,13 @@ class OutOfFold:
         intervals were asked for and the model gives them.
     failures
         The first error of each model that could not be fitted on every fold.
+    findings
+        For each model that had an inspector, what that returned in each fold.
     """
 
     predictions: dict[str, pd.DataFrame]
     failures: dict[str, str]
+    findings: dict[str, list[Any]] = field(default_factory=dict)
 
     def require_any(self) -> "OutOfFold":
         if not self.predictions:
@@ -52,35 +59,39 @@ def cross_validate(
     folds: Folds,
     *,
     level: float | None = None,
+    inspectors: Mapping[str, Inspector] | None = None,
     jobs: int | None = None,
 ) -> OutOfFold:
     """Fit a fresh copy of each model on each fold's training rows, and predict its test rows."""
+    inspectors = inspectors or {}
     tasks = [(name, fold) for name in models for fold in range(len(folds.splits))]
     results = map_on_processes(
         partial(_fit_and_predict, folds.marked(frame), y, level),
-        [(models[name], *folds.splits[fold]) for name, fold in tasks],
+        [(models[name], inspectors.get(name), *folds.splits[fold]) for name, fold in tasks],
         "Validating",
         jobs,
     )
     parts: dict[str, list[pd.DataFrame]] = {name: [] for name in models}
     failures: dict[str, str] = {}
+    findings: dict[str, list[Any]] = {name: [] for name in inspectors}
     for (name, fold), result in zip(tasks, results, strict=True):
         if isinstance(result, str):
             failures.setdefault(name, result)
         else:
-            test = folds.splits[fold][1]
+            test, (columns, found) = folds.splits[fold][1], result
+            findings.get(name, []).append(found)
             parts[name].append(
-                pd.DataFrame({"row": test, "fold": fold, "observed": y[test], **result})
+                pd.DataFrame({"row": test, "fold": fold, "observed": y[test], **columns})
             )
     predictions = {
         name: pd.concat(each).sort_values(["row", "fold"], ignore_index=True)
         for name, each in parts.items()
         if name not in failures
     }
-    return OutOfFold(predictions, failures)
+    return OutOfFold(predictions, failures, findings)
 
 
-def attempt(predict: Callable[[], np.ndarray]) -> np.ndarray | str:
+def attempt(predict: Callable[[], Result]) -> Result | str:
     """Predictions, or why there are none: one model's failure must not cost the others' results."""
     try:
         predicted = predict()
@@ -88,7 +99,7 @@ def attempt(predict: Callable[[], np.ndarray]) -> np.ndarray | str:
         raise
     except Exception as error:  # each library has errors of its own
         return str(error) if isinstance(error, ZooError) else f"{type(error).__name__}: {error}"
-    finite = np.isfinite(predicted).all()
+    finite = not isinstance(predicted, np.ndarray) or np.isfinite(predicted).all()
     return predicted if finite else "It predicts values that are not finite numbers."
 
 
@@ -96,12 +107,13 @@ def _fit_and_predict(
     frame: pd.DataFrame,
     y: np.ndarray,
     level: float | None,
-    task: tuple[FrameRegressor, np.ndarray, np.ndarray],
-) -> dict[str, np.ndarray] | str:
-    model, train, test = task
+    task: tuple[FrameRegressor, Inspector | None, np.ndarray, np.ndarray],
+) -> tuple[dict[str, np.ndarray], Any] | str:
+    model, inspect, train, test = task
+    fitted = clone(model)
 
     def predict() -> np.ndarray:
-        fitted = clone(model).fit(frame.iloc[train], y[train])
+        fitted.fit(frame.iloc[train], y[train])
         if level is None or not gives_intervals(fitted):
             return fitted.predict(frame.iloc[test])[None]
         interval = fitted.predict_interval(frame.iloc[test], level)
@@ -109,4 +121,5 @@ def _fit_and_predict(
 
     if isinstance(result := attempt(predict), str):
         return result
-    return dict(zip(INTERVAL_COLUMNS, np.maximum(result, lower_limit(y[train])), strict=False))
+    columns = dict(zip(INTERVAL_COLUMNS, np.maximum(result, lower_limit(y[train])), strict=False))
+    return columns, inspect(fitted, train, test) if inspect else None

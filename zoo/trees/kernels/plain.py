@@ -3,13 +3,17 @@
 import numpy as np
 
 from zoo.trees.forest import CATEGORICAL, LEAF, MISSING_LEFT, Forest, starts
-from zoo.trees.kernels.jit import kernel
+from zoo.trees.kernels.jit import inline, kernel
+
+
+def edge_lists(forest: Forest) -> tuple:
+    return starts(forest.edge_counts), forest.edge_counts, forest.edges
 
 
 class Plain:
     def __init__(self, forest: Forest, codes: np.ndarray) -> None:
         self.nodes = (forest.feature, forest.value, forest.left, forest.right, forest.flags, codes)
-        self.lists = (starts(forest.edge_counts), forest.edge_counts, forest.edges)
+        self.lists = edge_lists(forest)
         self.roots = forest.roots
 
     def add(self, rows: np.ndarray, totals: np.ndarray) -> None:
@@ -21,22 +25,25 @@ def _walk(
     rows: np.ndarray, roots: np.ndarray, nodes: tuple, lists: tuple, totals: np.ndarray
 ) -> None:
     feature, value, left, right, flags, codes = nodes
-    first_edges, edge_counts, edges = lists
     for tree in range(len(roots)):
         root = roots[tree]
         total = tree if len(totals) > 1 else 0
         for row in range(len(rows)):
             node = root
             while feature[node] != LEAF:
-                x = rows[row, feature[node]]
-                if x != x:
-                    goes_right = flags[node] & MISSING_LEFT == 0
-                elif flags[node] & CATEGORICAL:
-                    goes_right = False
-                    which = np.int64(value[node])
-                    for edge in range(edge_counts[which]):
-                        goes_right ^= x > edges[first_edges[which] + edge]
-                else:
-                    goes_right = x > value[node]
-                node = root + (right[node] if goes_right else left[node])
+                turns = goes_right(rows[row, feature[node]], value[node], flags[node], lists)
+                node = root + (right[node] if turns else left[node])
             totals[total, row] += codes[node]
+
+
+@inline
+def goes_right(x: float, value: float, flags: int, lists: tuple) -> bool:
+    if x != x:
+        return flags & MISSING_LEFT == 0
+    if not flags & CATEGORICAL:
+        return x > value
+    first_edges, edge_counts, edges = lists
+    which, odd = np.int64(value), False
+    for edge in range(edge_counts[which]):
+        odd ^= x > edges[first_edges[which] + edge]
+    return odd

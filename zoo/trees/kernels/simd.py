@@ -193,6 +193,48 @@ def prefetch(typing: Any, array: Any, index: Any) -> tuple:
     return _instruction(types.none, [array, types.intp], emit)
 
 
+@intrinsic
+def add_product(typing: Any, total: Any, a: Any, b: Any) -> tuple:
+    """`total + a * b`, with the lanes read as float32. So are they in the three that follow.
+
+    A float that is not negative orders like its bits, so `>` holds for those.
+    """
+    return _instruction(total, [total, a, b], _on_floats(_fused))
+
+
+@intrinsic
+def minus(typing: Any, a: Any, b: Any) -> tuple:
+    return _instruction(a, [a, b], _on_floats(lambda builder, a, b: builder.fsub(a, b)))
+
+
+@intrinsic
+def lesser(typing: Any, a: Any, b: Any) -> tuple:
+    return _instruction(a, [a, b], _on_floats(_picking("<")))
+
+
+@intrinsic
+def greater(typing: Any, a: Any, b: Any) -> tuple:
+    return _instruction(a, [a, b], _on_floats(_picking(">")))
+
+
+def _on_floats(emit: Callable) -> Callable:
+    def on_bits(builder: Any, *values: Any) -> Any:
+        bits = values[0].type
+        floats = ir.VectorType(ir.FloatType(), bits.count)
+        operands = [builder.bitcast(_as(builder, value, bits), floats) for value in values]
+        return builder.bitcast(emit(builder, *operands), bits)
+
+    return on_bits
+
+
+def _fused(builder: Any, total: Any, a: Any, b: Any) -> Any:
+    return builder.fadd(total, builder.fmul(a, b, flags=["contract"]), flags=["contract"])
+
+
+def _picking(comparison: str) -> Callable:
+    return lambda builder, a, b: builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
+
+
 def _define(operation: Callable, instruction: str) -> None:
     compares = not instruction[0].isalpha()
 

@@ -1,0 +1,117 @@
+"""The commands that go on from a study, from plots, or from any map."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import zoo
+from zoo.cli import printing_analyses as printing
+from zoo.cli.commands import app, write_checked
+from zoo.cli.options import FITTING, TOTALS, with_options
+
+Source = Annotated[
+    Path,
+    Argument(help="A study's folder, or plots with the options of `zoo run`.", metavar="STUDY"),
+]
+Folder = Annotated[Path | None, Option(help="The folder to write.", metavar="DIR")]
+Band = Annotated[str | None, Option(help="The map's band, if it has several.", metavar="NAME")]
+
+
+@app.command()
+@with_options(*FITTING, *TOTALS)
+def totals(
+    source: Annotated[
+        str, Argument(help="A study's folder, plots as for `zoo run`, or any map.", metavar="STUDY")
+    ],
+    out: Annotated[Path | None, Option(help="Also write them as a table.", metavar="FILE")] = None,
+    band: Band = None,
+    means: Annotated[
+        Path | None,
+        Option(help="In place of a map: the features' population means.", metavar="FILE"),
+    ] = None,
+    area: Annotated[str | None, Option(help="The areas in --means.", metavar="COL")] = None,
+    area_unit: Annotated[
+        str, Option(help="ha, acre, km2, m2, or one cell's hectares.", metavar="UNIT")
+    ] = "ha",
+    **options: Any,
+) -> None:
+    """Sum a map over zones, with intervals that allow for correlated errors."""
+    from zoo.study.opening import input_files
+
+    overwrite = options.pop("overwrite")
+
+    def make() -> Any:
+        table = zoo.totals(
+            source, band=band, means=means, area=area, area_unit=area_unit, **options
+        )
+        printing.print_totals(table)
+        return table
+
+    if out is None:
+        make()
+    else:
+        write_checked(make, out, overwrite, [*input_files(source, options), *filter(None, [means])])
+
+
+@app.command()
+@with_options(*FITTING, "feature_sets")
+def explain(source: Source, out: Folder = None, **options: Any) -> None:
+    """Show what the model uses: SHAP values and permutation importance."""
+    out = out or _default_folder(source, "explanation")
+    printing.print_explanation(zoo.explain(source, out=out, **options))
+    print(f"\nWritten to {out}")
+
+
+@app.command()
+@with_options(*FITTING, "feature_sets")
+def sensitivity(source: Source, out: Folder = None, **options: Any) -> None:
+    """Test the model on changed, noisy and missing features, and on fewer plots."""
+    out = out or _default_folder(source, "sensitivity")
+    printing.print_sensitivity(zoo.sensitivity(source, out=out, **options))
+    print(f"\nWritten to {out}")
+
+
+@app.command()
+@with_options(*FITTING, "refits")
+def bootstrap(source: Source, out: Folder = None, **options: Any) -> None:
+    """Refit the model on resampled plots, and map the mean, SD and percentiles."""
+    out = out or _default_folder(source, "bootstrap")
+    printing.print_refitting(zoo.bootstrap(source, out=out, **options).summary)
+    print(f"Written to {out}")
+
+
+@app.command()
+@with_options(
+    *["target", "unit", "mask", "nodata", "x", "y", "crs", "radius", "cluster", "level"],
+    *["zones", "zone_column", "bins", "jobs", "overwrite"],
+)
+def validate(
+    map: Annotated[str, Argument(help="Any map, or a study's folder.", metavar="MAP")],
+    reference: Annotated[
+        str,
+        Argument(help="Plots, another map or, with --zones, zone statistics.", metavar="REFERENCE"),
+    ],
+    out: Annotated[
+        Path | None, Option(help="Also write the pairs and figures.", metavar="DIR")
+    ] = None,
+    band: Band = None,
+    statistic: Annotated[
+        str | None,
+        Option(help="Plots: centre, mean, min or max. Zones: mean or total.", metavar="NAME"),
+    ] = None,
+    **options: Any,
+) -> None:
+    """Score any map against independent plots, another map, or zone statistics."""
+    result = zoo.validate(map, reference, out=out, band=band, statistic=statistic, **options)
+    printing.print_agreement(result.scores)
+    if out:
+        print(f"Written to {out}")
+
+
+def _default_folder(source: Path, kind: str) -> Path:
+    from zoo.study.folder import default_name
+    from zoo.study.opening import study_folder_of
+
+    study = study_folder_of(source)
+    return study / kind if study else Path(default_name(source, kind))

@@ -1,0 +1,115 @@
+"""Totals, explanations, sensitivity and agreement on stdout."""
+
+import math
+from typing import Any
+
+from zoo.cli.printing import print_table, print_ties, print_whole
+from zoo.report.words import number
+
+_MOST_ROWS = 40
+
+
+def print_totals(totals: Any) -> None:
+    print_whole(totals)
+    if len(totals) == 1:
+        return
+    shown = totals[1:][:_MOST_ROWS]
+    columns = [
+        "mapped_ha",
+        "mean",
+        "mean_lower",
+        "mean_upper",
+        "total",
+        "total_lower",
+        "total_upper",
+    ]
+    columns = [name for name in columns if shown[name].notna().any()]
+    rows = [
+        [str(row["zone"]), *(number(row[name], 5) for name in columns)]
+        for row in shown.to_dict("records")
+    ]
+    # What holds for every zone was said above.
+    notes = [
+        "; ".join(part for part in note.split("; ") if part not in totals["note"][0].split("; "))
+        for note in shown["note"]
+    ]
+    if any(notes):
+        columns, rows = [*columns, "note"], [[*r, n] for r, n in zip(rows, notes, strict=True)]
+    print()
+    print_table(["zone", *columns], rows, numeric=True)
+    if rest := len(totals) - 1 - len(shown):
+        print(f"And {rest:,} more zones. --out writes them all.")
+
+
+def print_explanation(explanation: Any) -> None:
+    shap, table = explanation.shap.importance, explanation.importance
+    rises = table[table["group"] == "all"].set_index("feature")["rmse_rise"]
+    names = [*shap.index[:20], *(name for name in rises.index if name not in shap)]
+    rows = [
+        [name, number(shap.get(name), 3, shap.max()), number(rises.get(name), 3, shap.max())]
+        for name in names
+    ]
+    print_table(["feature", "mean |SHAP|", "RMSE rise if shuffled"], rows, numeric=True)
+
+
+def print_sensitivity(result: Any) -> None:
+    table = result.table
+    rmse = table["rmse"][0]
+    print(f"Held-out RMSE, unchanged: {number(rmse)}.\n")
+    raised = table[(table["test"] == "feature") & (table["amount"] > 0)]
+    shown = [raised.nlargest(10, "mean_abs_change"), table[1:][table["test"][1:] != "feature"]]
+    words = {"feature": "{:+g} SD", "noise": "noise of {:g} SD", "missing": "{:.0%} missing"}
+    rows = [
+        [
+            f"{row.subject}: {words.get(row.test, 'weight {:+.0%}').format(row.amount)}",
+            *(number(each, 4, rmse) for each in (row.rmse_change, row.mean_abs_change)),
+        ]
+        for part in shown
+        for row in part.itertuples()
+    ]
+    print_table(["change", "RMSE change", "mean |prediction change|"], rows, numeric=True)
+    rows = [
+        [f"{row.n_plots:,}{' (projected)' * row.projected}", number(row.rmse, 4, rmse)]
+        for row in result.learning_curve.itertuples()
+    ]
+    print()
+    print_table(["training plots", "RMSE"], rows, numeric=True)
+    if (board := result.feature_sets) is not None:
+        rows = [
+            [row.feature_set, str(row.n_features), number(row.rmse, 4, rmse), number(row.r2, 4, 1)]
+            for row in board.itertuples()
+        ]
+        print()
+        print_table(["feature set", "features", "RMSE", "R²"], rows, numeric=True)
+        print_ties(board, "feature_set")
+
+
+def print_refitting(summary: dict[str, Any]) -> None:
+    level = f"{100 * summary['level']:g}%"
+    rows = [
+        [label, f"{summary[f'{kind}_coverage']:.1%}", number(summary[f"{kind}_width"])]
+        for kind, label in [
+            ("refit", f"central {level} of {summary['n_refits']} refits"),
+            ("conformal", f"{level} prediction interval"),
+        ]
+    ]
+    print_table(["range", "held-out plots inside", "mean width"], rows, numeric=True)
+    print("The refits show the model's variance only. Their range is no prediction interval.")
+
+
+def print_agreement(scores: dict[str, Any]) -> None:
+    unit, rmse = f" {scores['unit']}" if scores["unit"] else "", scores["rmse"]
+    compared = f", by the map's {scores['statistic']}" if "statistic" in scores else ""
+    print(f"{scores['n']:,} pairs{compared}. Bias is map minus reference.")
+    labels = {"rmse": "RMSE", "mae": "MAE", "bias": "bias", "r2": "R²", "pearson_r": "r"}
+    for name, label in labels.items():
+        like, own_unit = (1, "") if name in ("r2", "pearson_r") else (rmse, unit)
+        line = f"{label}: {number(scores[name], 4, like)}{own_unit}"
+        if math.isfinite(scores.get(f"{name}_lower", math.nan)):
+            low, high = (number(scores[f"{name}_{end}"], 4, like) for end in ("lower", "upper"))
+            line += f" ({100 * scores['level']:g}% interval: {low} to {high})"
+        print(line)
+    low, high = (number(scores[f"agreement_{end}"], 4, rmse) for end in ("lower", "upper"))
+    print(f"95% limits of agreement: {low} to {high}{unit}")
+    if "coverage" in scores:
+        print(f"The map's intervals held {scores['coverage']:.1%} of the plots.")

@@ -1,0 +1,59 @@
+"""True ground areas of cells and polygons, in any CRS."""
+
+import numpy as np
+from pyproj import CRS
+from rasterio.windows import Window
+
+from zoo.data.grid import Grid
+from zoo.data.ground import ground_points, reproject_points
+
+_EQUAL_AREA = CRS("+proj=cea +datum=WGS84")
+_EQUATOR = 2 * np.pi * 6_378_137
+# Over so many metres, a cell's area changes linearly to within a part in 100,000.
+_LATTICE_STEP = 30_000
+
+
+def hectares_at(grid: Grid, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The area of a cell centred on each of these positions. Off the Earth it is NaN."""
+    up, down, left, right = (
+        ground_points(*grid.coordinates(rows + a, columns + b), grid.crs)
+        for a, b in [(-0.25, 0), (0.25, 0), (0, -0.25), (0, 0.25)]
+    )
+    with np.errstate(invalid="ignore"):
+        areas = 4 * np.linalg.norm(np.cross(down - up, right - left), axis=-1) / 10_000
+    return np.where(np.isfinite(areas), areas, np.nan)
+
+
+def cell_side(grid: Grid) -> float:
+    """The side in metres of a square as large as the middle cell."""
+    middle = hectares_at(grid, np.array([grid.height / 2]), np.array([grid.width / 2]))
+    return float(np.nan_to_num(100 * middle[0] ** 0.5, nan=_LATTICE_STEP))
+
+
+def cell_hectares(grid: Grid, window: Window, side: float) -> np.ndarray:
+    """The area of each of a window's cells, which are about `side` metres across."""
+    centres = [np.arange(*ends) + 0.5 for ends in window.toranges()]
+
+    def on_lattice(step: float) -> tuple[list[np.ndarray], np.ndarray]:
+        knots = [np.linspace(c[0], c[-1], min(len(c), 2 + int(len(c) / step))) for c in centres]
+        rows, columns = np.meshgrid(*knots, indexing="ij")
+        return knots, hectares_at(grid, rows.ravel(), columns.ravel()).reshape(rows.shape)
+
+    knots, areas = on_lattice(_LATTICE_STEP / side)
+    if np.isnan(areas).any():  # the window reaches beyond the edge of the world
+        return np.nan_to_num(on_lattice(1)[1])
+    down, across = (
+        np.array([np.interp(at, each, unit) for unit in np.eye(len(each))])
+        for at, each in zip(centres, knots, strict=True)
+    )
+    return down.T @ areas @ across
+
+
+def polygon_hectares(edges: np.ndarray, starts: np.ndarray, crs: CRS) -> np.ndarray:
+    """Areas from short edges, as `edges_of` gives them. They may cross the antimeridian."""
+    x, y = reproject_points(edges[:, ::2], edges[:, 1::2], crs, _EQUAL_AREA)
+    owners = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+    run = x[:, 1] - x[:, 0]
+    run -= _EQUATOR * np.round(run / _EQUATOR)
+    height = y.mean(axis=1) - y[starts[owners], 0]
+    return np.abs(np.bincount(owners, run * height, len(starts) - 1)) / 10_000

@@ -1,0 +1,185 @@
+"""Zones to sum a map over: polygons, a raster's classes, or bins of a band."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import shapely
+from pyproj import CRS
+
+from zoo.data.areas import polygon_hectares
+from zoo.data.grid import Grid
+from zoo.data.ground import parse_crs, reproject_points
+from zoo.data.locations import POLYGONAL
+from zoo.data.options import match_names
+from zoo.data.outlines import edges_of, in_cells
+from zoo.data.schema import label_of
+from zoo.data.sources import open_sources, split_name
+from zoo.data.tables import VECTORS, Table, is_table
+from zoo.runtime.errors import InputError, choices, listing, warn
+
+WHOLE = "all"
+MOST_ZONES = 200_000
+_USUAL_NAMES = ("zone", "name", "zone_name", "zone_id", "id")
+# A straight edge bends in another CRS, so none is left longer than this many metres.
+_LONGEST_EDGE = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Polygons:
+    """Zones that may overlap. `shapes` and `edges` have a grid's (row, column) as coordinates."""
+
+    names: list[str]
+    hectares: np.ndarray
+    shapes: np.ndarray
+    edges: np.ndarray
+    starts: np.ndarray
+
+    @classmethod
+    def read(cls, source: Any, column: str | None, grid: Grid) -> "Polygons":
+        table = Table.read(source)
+        if table.geometry is None:
+            raise InputError(
+                f"{table.label} has no polygons. Give --zones a GeoPackage, Shapefile or GeoJSON, "
+                "or a raster."
+            )
+        if table.geometry.crs is None:
+            raise InputError(f"{table.label} has no CRS. Assign it in a GIS, and save it again.")
+        assert grid.crs is not None
+        crs, shapes = parse_crs(table.geometry.crs, table.label), _polygons(table)
+        codes, names = pd.factorize(_zone_names(table, column))
+        if len(names) > MOST_ZONES:
+            raise InputError(f"{table.label} has over {MOST_ZONES:,} zones. Split the file.")
+        if len(names) < len(shapes):
+            rows = pd.Series(codes).groupby(codes).indices.values()
+            shapes = np.array([shapely.union_all(shapes[each]) for each in rows])
+        metres = 111_320 if crs.is_geographic else crs.axis_info[0].unit_conversion_factor
+        shapes = shapely.segmentize(shapes, _LONGEST_EDGE / metres)
+        hectares = polygon_hectares(*edges_of(shapes), crs)
+        if not np.isfinite(hectares).all():
+            raise InputError(
+                f"The coordinates of {table.label} cannot be in {crs.name}. Correct its CRS."
+            )
+        shapes = in_cells(_reprojected(shapes, crs, grid.crs), grid)
+        return cls(list(names), hectares, shapes, *edges_of(shapes))
+
+
+@dataclass(frozen=True)
+class Classes:
+    """Zones from one band of a raster: its whole numbers or, with `edges`, bins of its values."""
+
+    raster: str
+    band: str
+    edges: tuple[float, ...] = ()
+
+    @classmethod
+    def read(cls, raster: Any, band: str | None, edges: Sequence[float]) -> "Classes":
+        names = band_names(raster)
+        if band is None and len(names) > 1:
+            raise InputError(
+                f"{raster} has several bands. Name one with --zone-column. {choices('', names)}"
+            )
+        chosen = match_names([band], names, "--zone-column", str(raster)) if band else names
+        rising = edges[:-1] if _is_circular(edges) else edges
+        if not (np.isfinite(edges).all() and (np.diff(rising) > 0).all()):
+            raise InputError(
+                f"--bins {listing(edges)} do not rise. Give edges such as 500,1000,1500, or end "
+                "on the first one for a circle, as in 45,135,225,315,45."
+            )
+        return cls(str(raster), chosen[0], tuple(edges))
+
+    def codes(self, values: np.ndarray) -> np.ndarray:
+        """Each value's zone as a number, or NaN for none."""
+        if not self.edges:
+            return values
+        edges = np.array(self.edges[: len(self.edges) - _is_circular(self.edges)], values.dtype)
+        bins = np.digitize(values, edges)
+        if _is_circular(self.edges):
+            bins[bins == 0] = len(edges)
+        return np.where(np.isnan(values), np.nan, bins)
+
+    def check(self, codes: np.ndarray) -> None:
+        if len(codes) > MOST_ZONES or (codes % 1).any():
+            raise InputError(
+                f"The band {self.band!r} of {self.raster} holds measured values, or over "
+                f"{MOST_ZONES:,} classes. Cut it into zones with --bins, such as 500,1000,1500."
+            )
+
+    def names(self, codes: np.ndarray) -> list[str]:
+        if not self.edges:
+            return [label_of(code) for code in codes]
+        labels = [
+            f"{self.band} under {self.edges[0]:g}",
+            *(f"{self.band} {low:g} to {high:g}" for low, high in pairwise(self.edges)),
+            f"{self.band} {self.edges[-1]:g} and over",
+        ]
+        return [labels[int(code)] for code in codes]
+
+
+Zones = Polygons | Classes
+
+
+def read_zones(source: Any, column: str | None, bins: Sequence[float], grid: Grid) -> Zones | None:
+    """`column` names the polygons' attribute, or the raster's band."""
+    if source is None:
+        if bins:
+            raise InputError("--bins need a band. Name it with --zone-column, or give --zones.")
+        return None
+    if isinstance(source, pd.DataFrame) or is_table(source) or str(source).endswith(VECTORS):
+        if bins:
+            raise InputError("--bins cut a raster's band, but --zones are polygons. Leave it out.")
+        return Polygons.read(source, column, grid)
+    return Classes.read(source, column, bins)
+
+
+def band_names(raster: Any) -> list[str]:
+    return [band.name for source in open_sources(raster) for band in source.bands]
+
+
+def renamed(raster: Any, band: str | None, name: str) -> str:
+    """`[NAME=]FILE`, with its only band, or the one named, under a name that cannot clash."""
+    names = [
+        name if band in (None, each) else f"{name}_{place}"
+        for place, each in enumerate(band_names(raster))
+    ]
+    return f"{','.join(names)}={split_name(raster)[1]}"
+
+
+def _is_circular(edges: Sequence[float]) -> bool:
+    return len(edges) > 2 and edges[0] == edges[-1]
+
+
+def _polygons(table: Table) -> np.ndarray:
+    shapes = table.geometry.to_numpy().copy()
+    shapes[shapely.is_missing(shapes)] = shapely.Polygon()
+    broken = ~shapely.is_valid(shapes) | ~np.isin(shapely.get_type_id(shapes), POLYGONAL)
+    # A buffer of 0 keeps only the polygons of a mixed shape.
+    shapes[broken] = shapely.buffer(shapely.make_valid(shapes[broken]), 0)
+    if shapely.is_empty(shapes).all():
+        raise InputError(f"{table.label} has points or lines, but zones must be polygons.")
+    return shapes
+
+
+def _zone_names(table: Table, column: str | None) -> pd.Series:
+    if column is None:
+        usual = [found for name in _USUAL_NAMES if (found := table.find(name))]
+        column = next(iter(table.names if len(table.names) == 1 else usual), None)
+    if column is None:
+        if table.names:
+            warn(
+                f"The zones of {table.label} are numbered by row. To name them, give "
+                f"--zone-column. {choices('', table.names)}"
+            )
+        return pd.Series(np.arange(1, len(table.rows) + 1).astype(str))
+    values = table.rows[table.name(column, "--zone-column")]
+    names = values.astype(object).map(label_of).mask(values.isna() | (values == ""), "(no name)")
+    return names.mask(names == WHOLE, f"{WHOLE} (zone)")
+
+
+def _reprojected(shapes: np.ndarray, source: CRS, target: CRS) -> np.ndarray:
+    return shapely.transform(
+        shapes, lambda xy: np.column_stack(reproject_points(xy[:, 0], xy[:, 1], source, target))
+    )

@@ -1,0 +1,1 @@
+"""What a model's predictions rest on: SHAP values, and changes to its input."""

@@ -1,0 +1,91 @@
+"""The report's figures, drawn side by side."""
+
+import io
+from collections.abc import Callable
+from functools import partial
+
+from matplotlib.figure import Figure
+
+from zoo.report import explanations, maps, models, residuals, robustness
+from zoo.report.page.findings import Findings
+from zoo.report.totals import plot_totals
+from zoo.runtime.tasks import map_on_processes
+
+Drawing = Callable[[], Figure]
+
+
+def draw_all(drawings: dict[str, Drawing]) -> dict[str, bytes]:
+    """Each figure as a PNG."""
+    return dict(zip(drawings, map_on_processes(_png, [*drawings.values()], "Drawing"), strict=True))
+
+
+def drawings_of(findings: Findings) -> dict[str, Drawing]:
+    summary, diagnostics, shap = findings.summary, findings.diagnostics, findings.shap
+    unit, leading = summary["unit"], list(shap.importance.index)
+    chosen = findings.predictions[summary["scored_as"]]
+    ranked = {
+        n: findings.predictions[n] for n in findings.leaderboard.dropna(subset="rmse")["model"]
+    }
+    drawings: dict[str, Drawing] = {
+        "observed-predicted": partial(
+            residuals.plot_observed_predicted, chosen, summary["cv"], summary["target"], unit
+        ),
+        "taylor": partial(models.plot_taylor, ranked, unit),
+        "upset": partial(models.plot_upset, ranked, unit=unit),
+        "saturation": partial(residuals.plot_saturation, diagnostics, unit),
+        "errors-along": partial(residuals.plot_errors_along, diagnostics, leading[:7], unit),
+        **explanation_drawings(shap, findings.sensitivity, unit),
+        **sensitivity_drawings(findings.sensitivity, unit),
+    }
+    del drawings["shap-decision"]
+    if diagnostics.variogram is not None and len(diagnostics.variogram):
+        drawings["variogram"] = partial(residuals.plot_variogram, diagnostics, unit)
+    if len(diagnostics.correlations) > 1:
+        drawings["correlations"] = partial(residuals.plot_correlations, diagnostics, leading)
+    if findings.map and findings.totals is not None:
+        drawings |= {
+            "map": partial(maps.plot_map, findings.map),
+            "prediction": partial(maps.plot_map, findings.map, 0),
+            "width": partial(maps.plot_map, findings.map, 1),
+            "applicability": partial(maps.plot_applicability, findings.map),
+            "dissimilarity": partial(maps.plot_dissimilarity, findings.map),
+        }
+        if (findings.totals["mapped_ha"] > 0).sum() > 1:
+            drawings["zones"] = partial(plot_totals, findings.totals)
+    return drawings
+
+
+def explanation_drawings(
+    shap: explanations.ShapValues, sensitivity: robustness.Sensitivity, unit: str | None
+) -> dict[str, Drawing]:
+    importance = sensitivity.importance
+    drawings: dict[str, Drawing] = {
+        "shap-bars": partial(explanations.plot_shap_bars, shap, unit),
+        "shap-beeswarm": partial(explanations.plot_shap_beeswarm, shap, unit),
+        "shap-dependence": partial(explanations.plot_shap_dependence, shap, unit=unit),
+        "shap-decision": partial(explanations.plot_shap_decision, shap, unit),
+        "importance": partial(explanations.plot_importance, importance, unit),
+    }
+    if importance["group"].nunique() > 1:
+        by_group = explanations.plot_importance_by_group
+        drawings["importance-by-group"] = partial(by_group, importance, unit)
+    return drawings
+
+
+def sensitivity_drawings(
+    sensitivity: robustness.Sensitivity, unit: str | None
+) -> dict[str, Drawing]:
+    drawings: dict[str, Drawing] = {
+        "robustness": partial(robustness.plot_robustness, sensitivity, unit)
+    }
+    for test in sorted({"feature", "weight"} & set(sensitivity.runs["test"])):
+        drawings[f"tornado-{test}s"] = partial(robustness.plot_tornado, sensitivity, test, unit)
+    if len(sensitivity.learning_curve):
+        drawings["learning-curve"] = partial(robustness.plot_learning_curve, sensitivity, unit)
+    return drawings
+
+
+def _png(draw: Drawing) -> bytes:
+    buffer = io.BytesIO()
+    draw().savefig(buffer, format="png", pil_kwargs={"compress_level": 3})
+    return buffer.getvalue()

@@ -1,0 +1,193 @@
+"""More about a study's model: what it uses, how sensitive it is, and how it varies over refits."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from zoo.assessment.bootstrap import Bootstrapped
+from zoo.assessment.perturbation import ROBUSTNESS
+from zoo.assessment.sensitivity import Sensitivity, compare_feature_sets, perturb
+from zoo.data.tables import write_table
+from zoo.explanation.shapley import ShapValues, shap_values
+from zoo.mapping.rasters import predict_raster
+from zoo.runtime.files import PathLike
+from zoo.runtime.progress import log
+from zoo.runtime.threads import job_limit
+from zoo.study import folder
+from zoo.study.opening import Source, open_study, settings_of
+from zoo.study.plan import Plan
+from zoo.study.settings import Settings
+from zoo.validation.metrics import coverage
+
+_SHAP_FIGURES = [f"shap-{kind}.png" for kind in ("bars", "beeswarm", "dependence", "decision")]
+EXPLANATION_FILES = (
+    *[*_SHAP_FIGURES, "importance.png", "importance-by-group.png", "importance.csv", "shap.csv"],
+)
+SENSITIVITY_FILES = (
+    *["tornado-features.png", "tornado-weights.png", "robustness.png", "learning-curve.png"],
+    *["learning-curve.csv", "feature-sets.csv", "sensitivity.csv"],
+)
+BOOTSTRAP_FILES = ("bootstrap.tif", "bootstrap.png", "out-of-bag.csv", "bootstrap.json")
+BOOTSTRAP_REFITS = 100
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """The final model's SHAP values at the plots, and permutation importance on held-out plots."""
+
+    shap: ShapValues
+    importance: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class SensitivityStudy(Sensitivity):
+    """With the leaderboard of the `feature_sets`, if any were named."""
+
+    feature_sets: pd.DataFrame | None
+
+
+@dataclass(frozen=True)
+class Refitting:
+    """The refits as a `model`, each plot's spread from those that never saw it, and coverages."""
+
+    model: Bootstrapped
+    plots: pd.DataFrame
+    summary: dict[str, Any]
+
+
+def explain(
+    source: Source,
+    *,
+    out: PathLike | None = None,
+    jobs: int | None = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> Explanation:
+    """SHAP values and permutation importance. With `out`, a folder of them and their figures.
+
+    `source` is a study or its folder, or plots with the options of `run`.
+    """
+    settings = settings_of(source, options)
+    with (
+        folder.writing(out, EXPLANATION_FILES, overwrite, settings.input_files) as draft,
+        job_limit(jobs),
+    ):
+        opened = open_study(source, settings)
+        shuffled = _perturb(opened.plan, ["shuffle"])
+        shap = shap_values(opened.model, opened.plan.plots.X, random_state=settings.seed)
+        if draft:
+            from zoo.report.page.pictures import explanation_drawings
+
+            folder.write_pictures(draft, explanation_drawings(shap, shuffled, settings.unit))
+            write_table(shuffled.importance, draft / "importance.csv")
+            first = {"row": shap.values.index, "prediction": shap.predictions, "base": shap.base}
+            write_table(pd.concat([pd.DataFrame(first), shap.values], axis=1), draft / "shap.csv")
+    return Explanation(shap, shuffled.importance)
+
+
+def sensitivity(
+    source: Source,
+    *,
+    out: PathLike | None = None,
+    jobs: int | None = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> SensitivityStudy:
+    """The sensitivity tests, the learning curve, and a comparison of any `feature_sets`.
+
+    It takes the arguments of `explain`.
+    """
+    settings = settings_of(source, options)
+    with (
+        folder.writing(out, SENSITIVITY_FILES, overwrite, settings.input_files) as draft,
+        job_limit(jobs),
+    ):
+        plan = open_study(source, settings).plan
+        found, board = _perturb(plan, [*ROBUSTNESS, "plots"]), None
+        if settings.feature_sets:
+            log.info("Comparing the feature sets.")
+            board = compare_feature_sets(
+                plan.model,
+                plan.plots.X,
+                plan.y,
+                settings.feature_sets,
+                cv=plan.folds,
+                level=settings.level,
+            )
+        if draft:
+            from zoo.report.page.pictures import sensitivity_drawings
+
+            folder.write_pictures(draft, sensitivity_drawings(found, settings.unit))
+            write_table(found.table, draft / "sensitivity.csv")
+            write_table(found.learning_curve, draft / "learning-curve.csv")
+            if board is not None:
+                write_table(board, draft / "feature-sets.csv")
+    return SensitivityStudy(**vars(found), feature_sets=board)
+
+
+def bootstrap(
+    source: Source,
+    *,
+    out: PathLike | None = None,
+    jobs: int | None = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> Refitting:
+    """Refit the model on resampled plots, 100 times unless `refits` says otherwise.
+
+    It takes the arguments of `explain`. With `out` and rasters, it also maps the refits' spread.
+    """
+    settings = settings_of(source, options)
+    with (
+        folder.writing(out, BOOTSTRAP_FILES, overwrite, settings.input_files) as draft,
+        job_limit(jobs),
+    ):
+        opened = open_study(source, settings)
+        plan, level = opened.plan, settings.level
+        count = settings.refits or BOOTSTRAP_REFITS
+        model = Bootstrapped(opened.model, n_refits=count, level=level, random_state=settings.seed)
+        model.fit(plan.plots.X, plan.y)
+        conformal = opened.held_out_intervals()
+        plots = model.out_of_bag_.assign(observed=plan.y).loc[conformal["row"].unique()].dropna()
+        _, _, low, _, high = (plots[name] for name in model.spread_names)
+        summary = {
+            "n_refits": len(model.refits_),
+            "level": level,
+            "refit_coverage": coverage(plots["observed"], low, high),
+            "refit_width": float(np.mean(high - low)),
+            "conformal_coverage": coverage(*conformal[["observed", "lower", "upper"]].to_numpy().T),
+            "conformal_width": float(np.mean(conformal["upper"] - conformal["lower"])),
+        }
+        plots = plots.rename_axis("row").reset_index()[["row", "observed", *model.spread_names]]
+        if draft:
+            write_table(plots, draft / "out-of-bag.csv")
+            folder.write_json(draft / "bootstrap.json", summary)
+            if settings.rasters:
+                _map_spread(model, settings, draft)
+    return Refitting(model, plots, summary)
+
+
+def _map_spread(model: Bootstrapped, settings: Settings, draft: Path) -> None:
+    from zoo.report.maps import plot_map
+
+    log.info(f"Mapping {len(model.refits_)} refits.")
+    predict_raster(model, settings.rasters, draft / "bootstrap.tif", mask=settings.mask)
+    folder.write_pictures(draft, {"bootstrap": partial(plot_map, draft / "bootstrap.tif")})
+
+
+def _perturb(plan: Plan, tests: list[str]) -> Sensitivity:
+    settings = plan.settings
+    log.info("Changing the held-out plots of each fold.")
+    return perturb(
+        plan.model,
+        plan.plots.X,
+        plan.y,
+        cv=plan.folds,
+        tests=tests,
+        feature_sets=settings.feature_sets,
+        random_state=settings.seed,
+    )

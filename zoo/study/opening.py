@@ -1,0 +1,138 @@
+"""A finished study, or the plots for a new one, ready for more analysis."""
+
+import json
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from zoo.data.tables import is_table
+from zoo.mapping.rasters import predict_raster
+from zoo.runtime.errors import InputError
+from zoo.runtime.files import PathLike
+from zoo.runtime.progress import log
+from zoo.storage.model_file import load
+from zoo.study import folder
+from zoo.study.plan import Plan
+from zoo.study.settings import ANALYSIS_OPTIONS, Settings
+from zoo.uncertainty.calibrated import Calibrated
+from zoo.validation.loop import cross_validate
+
+Source: TypeAlias = PathLike | pd.DataFrame | folder.Study
+
+
+@dataclass(frozen=True)
+class Opened:
+    """The plan, and the study's folder and model if there are any."""
+
+    plan: Plan
+    folder: Path | None = None
+    fitted: Calibrated | None = None
+
+    @cached_property
+    def model(self) -> Calibrated:
+        return self._stored or self.plan.fit()
+
+    @contextmanager
+    def map_file(self) -> Iterator[Path]:
+        """The model's map: the study's own, or else one made for the moment."""
+        if self.folder and self._stored and (self.folder / folder.MAP).exists():
+            yield self.folder / folder.MAP
+            return
+        model, settings = self.model, self.plan.settings
+        with tempfile.TemporaryDirectory() as scratch:
+            log.info("Mapping.")
+            path = Path(scratch, folder.MAP)
+            yield predict_raster(model, settings.rasters, path, mask=settings.mask).path
+
+    def held_out_intervals(self) -> pd.DataFrame:
+        """The table of predictions.csv: the study's own, or else made now."""
+        plan, level = self.plan, self.plan.settings.level
+        if self.folder and self.model.level == level:
+            return pd.read_csv(self.folder / folder.PREDICTIONS)
+        models = {"model": plan.calibrated_in_folds}
+        results = cross_validate(models, plan.plots.X, plan.y, plan.folds, level=level)
+        return plan.with_table_rows(results.require_any().predictions["model"])
+
+    @cached_property
+    def _stored(self) -> Calibrated | None:
+        if self.fitted or not self.folder:
+            return self.fitted
+        model = load(self.folder / folder.MODEL)
+        # A model of format 1 lacks its plots' errors. Fitting it again gives them.
+        return None if model.held_out_ is None else model
+
+
+def study_folder_of(source: Any) -> Path | None:
+    """The folder, if the source is a finished study, or its map or model."""
+    if isinstance(source, folder.Study):
+        return source.folder
+    if isinstance(source, pd.DataFrame):
+        return None
+    path = Path(source)
+    inside = path.parent if path.name in (folder.MAP, folder.MODEL) and path.is_file() else path
+    if (inside / folder.SUMMARY).is_file() and (inside / folder.SETTINGS).is_file():
+        return inside
+    if path.is_dir():
+        raise InputError(f"{path} is no finished study. Give the folder that `zoo run` wrote.")
+    if path.suffix == ".zoo":
+        raise InputError(
+            f"{path} has no plots with it. Give the folder that `zoo run` wrote, or the plots "
+            "with the options of `zoo fit`."
+        )
+    return None
+
+
+def settings_of(source: Source, options: dict[str, Any]) -> Settings:
+    """The settings of a study or of plots. A finished study takes only options that fit nothing."""
+    if (finished := study_folder_of(source)) is None:
+        assert not isinstance(source, folder.Study)
+        return Settings.gather(source, options)
+    Settings.checked(**options)
+    remedy = f"To fit anew, give {finished / folder.SETTINGS} in place of the study."
+    refuse_options(options, ANALYSIS_OPTIONS, f"{finished} is fitted already", remedy)
+    if isinstance(source, folder.Study):
+        return source.plan.settings.overridden(options)
+    return Settings.gather(finished / folder.SETTINGS, options)
+
+
+def input_files(source: PathLike, options: dict[str, Any]) -> list[Path]:
+    """What an output must not replace."""
+    if is_foreign_map(source):
+        return [Path(source), *Settings.checked(zones=options.get("zones")).input_files]
+    return settings_of(source, {k: v for k, v in options.items() if k != "jobs"}).input_files
+
+
+def is_foreign_map(source: Source) -> bool:
+    if isinstance(source, pd.DataFrame) or study_folder_of(source):
+        return False
+    return not (is_table(str(source)) or Path(str(source)).suffix.lower() in (".toml", ".dat"))
+
+
+def refuse_options(
+    given: Iterable[str], allowed: Iterable[str], reason: str, remedy: str = "Leave it out."
+) -> None:
+    if unused := set(given) - set(allowed):
+        raise InputError(f"{reason}: --{min(unused).replace('_', '-')} does not apply. {remedy}")
+
+
+def open_study(source: Source, settings: Settings) -> Opened:
+    finished = study_folder_of(source)
+    if finished is None:
+        return Opened(Plan.make(source, settings))
+    summary = json.loads((finished / folder.SUMMARY).read_text(encoding="utf-8"))
+    for path in settings.model_files:
+        recorded = summary["input_hashes"].get(str(path.resolve()))
+        if recorded not in (None, folder.sha256(path)):
+            raise InputError(
+                f"{path} has changed since {finished} was made. Put the old file back, or run the "
+                "study again."
+            )
+    if isinstance(source, folder.Study):
+        return Opened(source.plan.with_settings(settings), finished, source.model)
+    return Opened(Plan.make(source, settings), finished)

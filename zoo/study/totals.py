@@ -1,0 +1,162 @@
+"""Totals by zone: of a study, of plots and rasters, of any map, or from population means."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from zoo.data.options import match_names
+from zoo.data.plots import read_plots
+from zoo.data.stack import Stack
+from zoo.data.zones import Zones, band_names, read_zones
+from zoo.mapping.totals.estimate import Evidence, estimate_means
+from zoo.mapping.totals.population import regression_means
+from zoo.mapping.totals.sums import ZonedMap, band_unit, value_band
+from zoo.mapping.totals.table import Density, summed_means, totals_table
+from zoo.runtime.errors import InputError
+from zoo.runtime.files import PathLike
+from zoo.runtime.progress import log
+from zoo.runtime.threads import job_limit
+from zoo.study.design import sampling_design
+from zoo.study.folder import Study
+from zoo.study.opening import Source, is_foreign_map, open_study, refuse_options, settings_of
+from zoo.study.plan import Plan
+from zoo.study.settings import Settings
+from zoo.uncertainty.calibrated import Calibrated
+from zoo.validation.loop import lower_limit
+
+_MAP_OPTIONS = {"zones", "zone_column", "bins", "mask", "unit", "nodata", "carbon_fraction"}
+_NEED_A_MAP = ("zones", "bins", "carbon_fraction", "probability_sample")
+_WITHOUT_A_MAP = "Add --rasters, or use `zoo totals` with --means."
+
+
+def totals(
+    source: Source,
+    *,
+    means: PathLike | pd.DataFrame | None = None,
+    area: str | None = None,
+    area_unit: str = "ha",
+    band: str | None = None,
+    jobs: int | None = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """Each zone's mean and total, with their intervals. The zone `all` comes first.
+
+    Parameters
+    ----------
+    source
+        A study or its folder; plots, as for `run`, which are then fitted and mapped; or any map,
+        whose sums have no intervals.
+    means
+        In place of a map: a table of the features' population means, with a row for each zone.
+    area, area_unit
+        That table's column of areas, and their unit: "ha", "acre", "km2", "m2", or the hectares of
+        one cell.
+    band
+        The band of another's map to sum.
+    **options
+        Those of `run`, such as `zones`, `zone_column`, `bins`, `carbon_fraction`, `level` and
+        `probability_sample`. `zones` may also be a GeoDataFrame.
+    """
+    shapes = options.pop("zones") if isinstance(options.get("zones"), pd.DataFrame) else None
+    with job_limit(jobs):
+        if is_foreign_map(source):
+            settings = Settings.checked(**options)
+            given = options | ({} if means is None else {"means": means})
+            refuse_options(given, _MAP_OPTIONS, f"{source} has no study, so it gives sums only")
+            return sum_any_map(str(source), band, shapes, settings)
+        if band is not None:
+            raise InputError("--band applies only to a map that has no study. Leave it out.")
+        settings = settings_of(source, options)
+        if means is not None:
+            return _from_means(source, settings, means, area, area_unit)
+        if not settings.rasters:
+            raise InputError(
+                "Totals need a map, or the features' population means. Add --rasters, or --means."
+            )
+        zones = study_zones(settings, shapes)
+        opened = open_study(source, settings)
+        design = sampling_design(opened.plan.plots, opened.plan.settings)
+        with opened.map_file() as path:
+            return study_totals(opened.plan, opened.model, path, zones, design)
+
+
+def study_zones(settings: Settings, shapes: pd.DataFrame | None = None) -> Zones | None:
+    """The zones on the map's grid. Reading them before any fit finds bad input early."""
+    if not settings.rasters:
+        given = [name for name in _NEED_A_MAP if getattr(settings, name)]
+        refuse_options(given, (), "Without --rasters there is no map to sum", _WITHOUT_A_MAP)
+        return None
+    Density.of(settings.unit).check_carbon(settings.carbon_fraction)
+    return _zones_on(settings.rasters, settings, shapes)
+
+
+def study_totals(
+    plan: Plan, model: Calibrated, path: Path, zones: Zones | None, design: pd.DataFrame | None
+) -> pd.DataFrame:
+    log.info("Summing the map, and refitting for the totals' errors.")
+    settings = plan.settings
+    evidence = Evidence(model, plan.plots.X, plan.y, plan.units, settings.rasters, design)
+    with ZonedMap(path, zones, mask=settings.mask, errors=True) as zoned:
+        sums = zoned.sum()
+        errors = estimate_means(
+            zoned, sums, evidence, settings.n_refits, settings.level, settings.seed
+        )
+    means = summed_means(sums.table).join(errors).assign(level=settings.level)
+    density = Density.of(settings.unit)
+    return totals_table(means, density, model.lower_limit_, settings.carbon_fraction)
+
+
+def sum_any_map(
+    path: str, band: str | None, shapes: pd.DataFrame | None, settings: Settings
+) -> pd.DataFrame:
+    band = value_band(path, band)
+    density = Density.of(settings.unit or band_unit(path, band))
+    density.check_carbon(settings.carbon_fraction)
+    zones = _zones_on([path], settings, shapes)
+    with ZonedMap(path, zones, mask=settings.mask, band=band, nodata=settings.nodata) as zoned:
+        means = summed_means(zoned.sum().table).assign(note="no interval without a study")
+    return totals_table(means, density, -np.inf, settings.carbon_fraction)
+
+
+def _zones_on(rasters: Sequence[str], settings: Settings, shapes: Any) -> Zones | None:
+    source = settings.zones if shapes is None else shapes
+    if source is None and (band := settings.zone_column):  # such as the predictor of elevation
+        names = {each: band_names(each) for each in rasters}
+        known = [name for own in names.values() for name in own]
+        band = match_names([band], known, "--zone-column without --zones", "the rasters")[0]
+        source = next(each for each in rasters if band in names[each])
+    with Stack(rasters[:1]) as stack:
+        return read_zones(source, settings.zone_column, settings.bins, stack.grid)
+
+
+def _from_means(
+    source: Source, settings: Settings, means: Any, area: str | None, area_unit: str
+) -> pd.DataFrame:
+    if not settings.probability_sample:
+        raise InputError(
+            "An estimate from --means holds only if the plots are a probability sample of the "
+            "whole area. If they are, say so with --probability-sample."
+        )
+    density = Density.of(settings.unit)
+    density.check_carbon(settings.carbon_fraction)
+    zone_column = settings.zone_column or settings.group
+    table = source.plan.plots.table.rows if isinstance(source, Study) else settings.plots or source
+    settings = settings.model_copy(update={"group": zone_column})
+    plots = read_plots(table, settings)
+    design, y = sampling_design(plots, settings), plots.y.to_numpy()
+    assert design is not None
+    estimates = regression_means(
+        means,
+        plots.X,
+        y,
+        design,
+        zone_column=zone_column,
+        area=area,
+        area_unit=area_unit,
+        level=settings.level,
+    )
+    estimates["level"] = settings.level
+    return totals_table(estimates, density, lower_limit(y), settings.carbon_fraction)
