@@ -49,8 +49,15 @@ def test_the_map_is_a_cog_with_named_bands_on_the_inputs_grid(tmp_path):
     zoo.predict_raster(model, write_tif(tmp_path / "in.tif", {"a": A, "b": B}), tmp_path / "m.tif")
     with rasterio.open(tmp_path / "m.tif") as dataset:
         assert dataset.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG"
-        assert dataset.descriptions == ("prediction", "lower", "upper")
-        assert (dataset.crs, dataset.transform, dataset.units[0]) == (UTM, NORTH_UP, "Mg/ha")
+        assert dataset.descriptions == (
+            "prediction",
+            "lower",
+            "upper",
+            "dissimilarity",
+            "applicable",
+        )
+        assert (dataset.crs, dataset.transform) == (UTM, NORTH_UP)
+        assert dataset.units == (*["Mg/ha"] * 3, None, None)
         assert np.isnan(dataset.nodata)
         full, half = dataset.read(1), dataset.read(1, out_shape=(300, 550))
     np.testing.assert_allclose(half, full.reshape(300, 2, 550, 2).mean((1, 3)), rtol=1e-5)
@@ -79,7 +86,9 @@ def test_any_regressor_maps_by_name_what_it_predicts(tmp_path, model):
 def test_a_pixel_and_a_row_get_the_same_interval_on_any_number_of_threads(tmp_path):
     model = zoo.Calibrated("lightgbm", cv=3).fit(X, y * X["a"])
     path = write_tif(tmp_path / "in.tif", {"a": A, "b": B}, tiled=True)
-    expected = zoo.predict_table(model, rows_of({"a": A[-1], "b": B[-1]})).astype("float32")
+    rows = rows_of({"a": A[-1], "b": B[-1]})
+    expected = zoo.predict_table(model, rows).join(model.predict_applicability(rows))
+    expected = expected.astype("float32")
     for jobs in (1, 3):
         for name, band in zoo.predict_raster(model, path, jobs=jobs).items():
             np.testing.assert_array_equal(band[-1], expected[name])
@@ -103,10 +112,11 @@ def test_an_unseen_class_is_counted_and_the_others_keep_their_coding(tmp_path):
     path = write_tif(tmp_path / "cover.tif", np.array([[1, 1, 2, 3]], "uint8"))
     with pytest.warns(zoo.ZooWarning, match=r"cover=1 \(2 cells\)"):
         written = zoo.predict_raster(model, path, tmp_path / "m.tif")
-    prediction, lower, upper = read_tif(written.path)[:, 0]
+    prediction, lower, upper, _, applicable = read_tif(written.path)[:, 0]
     assert written.unseen == {"cover=1": 2}
     np.testing.assert_allclose(prediction[2:], [20, 30], atol=0.01)
     assert list(upper - lower > 9) == [True, True, False, False]
+    assert list(applicable) == [0, 0, 1, 1]
 
 
 def test_a_model_of_place_gets_pixel_centres_in_its_own_crs(small):

@@ -28,7 +28,8 @@ def run_table(table, out, **options):
 def test_the_folder_is_whole_and_agrees_with_itself(study, landscape):
     assert {path.name for path in study.folder.iterdir()} == {
         *["study.toml", "leaderboard.csv", "predictions.csv", "dropped.csv", "summary.json"],
-        *["model.zoo", "map.tif", "map.png", "observed-predicted.png"],
+        *["model.zoo", "map.tif", "map.png", "observed-predicted.png", "report.html"],
+        *["totals.csv", "diagnostics.csv", "importance.csv", "sensitivity.csv"],
     }
     summary = json.loads((study.folder / "summary.json").read_text())
     predictions = pd.read_csv(study.folder / "predictions.csv")
@@ -45,7 +46,7 @@ def test_the_folder_is_whole_and_agrees_with_itself(study, landscape):
 
 
 def test_the_map_is_as_good_as_reported(study, landscape):
-    prediction, lower, upper = read_tif(study.folder / "map.tif")
+    prediction, lower, upper, _, _ = read_tif(study.folder / "map.tif")
     np.testing.assert_array_equal(np.isnan(prediction), np.isnan(landscape.truth))
     forest = np.isfinite(landscape.truth)
     true_rmse = np.sqrt(np.nanmean((prediction - landscape.truth) ** 2))
@@ -56,7 +57,7 @@ def test_the_map_is_as_good_as_reported(study, landscape):
 def test_the_settings_file_repeats_the_study_on_other_cores(study, tmp_path, monkeypatch):
     monkeypatch.setattr("zoo.runtime.tasks.SECONDS_BEFORE_PROCESSES", 0)
     again = zoo.run(study.folder / "study.toml", out=tmp_path, jobs=2)
-    for name in ("leaderboard.csv", "predictions.csv", "summary.json", "map.tif"):
+    for name in {path.name for path in study.folder.iterdir()} - {"study.toml", "model.zoo"}:
         assert (again.folder / name).read_bytes() == (study.folder / name).read_bytes(), name
     with pytest.raises(zoo.InputError, match="--overwrite"):
         zoo.run(study.folder / "study.toml")
@@ -68,7 +69,8 @@ def test_fit_and_leaderboard_give_what_run_does(study, scene_options):
     expected = read_tif(study.folder / "map.tif")
     np.testing.assert_array_equal(np.where(np.isnan(expected), np.nan, mapped), expected)
     singles = study.leaderboard.query("model != 'best-of'").reset_index(drop=True)
-    pd.testing.assert_frame_equal(zoo.score_models(settings), singles)
+    own = singles.columns.drop(["test", "p", "p_holm", "tied_with_best"])  # those need all rows
+    pd.testing.assert_frame_equal(zoo.score_models(settings)[own], singles[own])
 
 
 def test_a_folds_own_targets_change_neither_its_predictions_nor_its_intervals(tmp_path):

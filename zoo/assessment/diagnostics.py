@@ -1,6 +1,7 @@
 """Where and how the out-of-fold predictions go wrong."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -118,7 +119,9 @@ def _quantile_bins(values: pd.Series, count: int) -> np.ndarray:
     """Equal values share a bin, so there may be fewer. A gap is NaN."""
     numbers = values.to_numpy(float, na_value=np.nan)
     present = numbers[np.isfinite(numbers)]
-    edges: Any = np.unique(np.quantile(present, np.arange(1, count) / count)) if len(present) else []
+    edges: Any = (
+        np.unique(np.quantile(present, np.arange(1, count) / count)) if len(present) else []
+    )
     return np.where(np.isfinite(numbers), np.digitize(numbers, edges, right=True), np.nan)
 
 
@@ -128,7 +131,10 @@ def _by_bin(terms: pd.DataFrame, values: pd.Series, classes: bool) -> pd.DataFra
     table = grouped.mean().assign(rmse=lambda t: t["rmse"] ** 0.5, n=grouped.size())
     if classes:
         common = table["n"].nlargest(_MOST_CLASSES).index
-        return table[table.index.isin(common)].assign(bin=lambda t: t.index.map(str), middle=np.nan)
+        table = table[table.index.isin(common)].assign(bin=lambda t: [*map(str, t.index)])
+        order = np.argsort(pd.to_numeric(table["bin"], errors="coerce").to_numpy(), kind="stable")
+        return table.iloc[order].assign(middle=np.nan)
     own = values.astype(float).groupby(bins)
-    labels = [f"{low:.5g} to {high:.5g}" for low, high in zip(own.min(), own.max(), strict=True)]
+    spell = partial(np.format_float_positional, precision=4, fractional=False, trim="-")
+    labels = own.min().map(spell).astype(str) + " to " + own.max().map(spell).astype(str)
     return table.assign(bin=labels, middle=own.median())

@@ -12,7 +12,7 @@ from pyproj import CRS
 
 from zoo.data.areas import polygon_hectares
 from zoo.data.grid import Grid
-from zoo.data.ground import parse_crs, reproject_points
+from zoo.data.ground import LON_LAT, parse_crs, reproject_points
 from zoo.data.locations import POLYGONAL
 from zoo.data.options import match_names
 from zoo.data.outlines import edges_of, in_cells
@@ -56,14 +56,22 @@ class Polygons:
         if len(names) < len(shapes):
             rows = pd.Series(codes).groupby(codes).indices.values()
             shapes = np.array([shapely.union_all(shapes[each]) for each in rows])
-        metres = 111_320 if crs.is_geographic else crs.axis_info[0].unit_conversion_factor
-        shapes = shapely.segmentize(shapes, _LONGEST_EDGE / metres)
-        hectares = polygon_hectares(*edges_of(shapes), crs)
-        if not np.isfinite(hectares).all():
+        # Before edges are cut: metres taken as degrees would make millions of them.
+        corners = shapely.get_coordinates(shapely.envelope(shapes)).T
+        lon, lat = reproject_points(corners[0], corners[1], crs, LON_LAT)
+        if not ((np.abs(lon) <= 360) & (np.abs(lat) <= 90)).any():
             raise InputError(
                 f"The coordinates of {table.label} cannot be in {crs.name}. Correct its CRS."
             )
+        metres = 111_320 if crs.is_geographic else crs.axis_info[0].unit_conversion_factor
+        shapes = shapely.segmentize(shapes, _LONGEST_EDGE / metres)
+        hectares = polygon_hectares(*edges_of(shapes), crs)
         shapes = in_cells(_reprojected(shapes, crs, grid.crs), grid)
+        if not shapely.intersects(shapes, shapely.box(0, 0, grid.height, grid.width)).any():
+            raise InputError(
+                f"No zone of {table.label} lies on the map. Check that both cover the same place, "
+                "and that their CRSs are right."
+            )
         return cls(list(names), hectares, shapes, *edges_of(shapes))
 
 

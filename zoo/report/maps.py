@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import rasterio
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.patches import Patch
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
@@ -121,7 +121,8 @@ def plot_applicability(path: PathLike, X: pd.DataFrame | None = None) -> Figure:
     overview = Overview.read(path, ["applicable"])
     with styled_figure(*overview.inches) as figure:
         axes, inside = figure.subplots(), "0.85"
-        colours = ListedColormap([OUTSIDE, inside])
+        # A picture's pixel may hold several cells, and shows their share.
+        colours = LinearSegmentedColormap.from_list("share", [OUTSIDE, inside])
         overview.show(
             axes, "Applicability", overview.bands["applicable"], cmap=colours, vmin=0, vmax=1
         )

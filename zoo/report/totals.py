@@ -58,6 +58,7 @@ def plot_summary(path: PathLike, totals: pd.DataFrame) -> Figure:
         axes.set_title(
             f"{column.capitalize()} over {amount(whole['mapped_ha'], 'ha')}: "
             f"{with_interval(whole, column)}",
+            loc="left",
             fontweight="bold",
         )
         _legend(axes)
@@ -88,4 +89,4 @@ def _kinds(table: pd.DataFrame) -> list[tuple[str, str, np.ndarray, str | None]]
 
 def _legend(axes: Axes) -> None:
     if axes.get_legend_handles_labels()[0]:
-        axes.legend(fontsize=8)
+        axes.legend(loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)

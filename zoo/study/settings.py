@@ -105,6 +105,7 @@ _ALTERNATIVES = {
     "fold_column": ("cv", "holdout", "repeats", "block_size"),
     "models": ("params",),
     "zones": ("zone_column", "bins"),
+    "zone_column": ("bins",),
     "bins": ("zones",),
 }
 

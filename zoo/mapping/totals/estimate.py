@@ -80,8 +80,8 @@ def estimate_means(
     )
 
     variance = variances.sum(axis=1, skipna=False)
-    # Satterthwaite's degrees of freedom: few refits blur only their own part.
-    blur = (variances["model"] / variance) ** 2 / (len(probes.refits) - 1)
+    # Satterthwaite's degrees of freedom: few refits blur only what they add to that floor.
+    blur = ((variances["model"] - floor) / variance) ** 2 / (len(probes.refits) - 1)
     freedom = 1 / np.maximum(blur, 1 / max(1, n_units - 1))
     result = pd.DataFrame(
         {

@@ -18,8 +18,6 @@ def render(findings: Findings, pictures: dict[str, bytes]) -> str:
         loader=PackageLoader(__package__, ""),
         autoescape=True,
         undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
     )
     environment.filters |= {
         "number": words.number,
