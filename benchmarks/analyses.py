@@ -31,8 +31,8 @@ from zoo.models.adapter import adapt
 
 MODELS = {
     "random forest": RandomForestRegressor(100, max_features=0.33, n_jobs=-1, random_state=0),
-    "LightGBM": LGBMRegressor(n_estimators=300, verbose=-1),
-    "XGBoost": XGBRegressor(n_estimators=300, learning_rate=0.05),
+    "LightGBM": LGBMRegressor(verbose=-1),
+    "XGBoost": XGBRegressor(),
 }
 
 

@@ -2,6 +2,7 @@ import geopandas
 import numpy as np
 import pandas as pd
 import pytest
+import rasterio
 import shapely
 from affine import Affine
 from helpers import CELL, NORTH, UTM, WEST, centres, ramp, read_tif, write_tif
@@ -75,3 +76,21 @@ def test_against_zone_statistics(tmp_path, path):
 def test_bad_input(path, options, message):
     with pytest.raises(zoo.InputError, match=message):
         zoo.validate(path, centres([1], [1]).assign(agb=1), crs=UTM, **options)
+
+
+def test_maps_in_other_units_are_refused(tmp_path):
+    paths = {}
+    for number, unit in enumerate(["Mg/ha", "t ha-1", "kg/m2"]):
+        paths[unit] = write_tif(tmp_path / f"{number}.tif", ramp())
+        with rasterio.open(paths[unit], "r+") as dataset:
+            dataset.units = [unit]
+    assert zoo.validate(paths["Mg/ha"], paths["t ha-1"]).scores["rmse"] == 0
+    with pytest.raises(zoo.InputError, match="in kg/m2"):
+        zoo.validate(paths["Mg/ha"], paths["kg/m2"])
+
+
+def test_zones_as_a_frame_with_padded_codes(path):
+    box = shapely.box(WEST, NORTH - CELL, WEST + 3 * CELL, NORTH)
+    zones = geopandas.GeoDataFrame({"zone": ["01"]}, geometry=[box], crs=UTM)
+    found = zoo.validate(path, pd.DataFrame({"zone": ["01"], "agb": 3}), target="agb", zones=zones)
+    assert found.scores["bias"] == pytest.approx(-2)

@@ -1,5 +1,6 @@
 """Files that a release wrote. They are never made anew: a new format gets a folder of its own."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,15 +9,22 @@ import pytest
 
 import zoo
 
-FORMAT_1 = Path(__file__).with_name("format-1")
+FORMAT_1, FORMAT_2 = (Path(__file__).with_name(f"format-{number}") for number in (1, 2))
 pytestmark = pytest.mark.filterwarnings("ignore:.*It was saved with")
 
 
-@pytest.mark.parametrize("path", sorted(FORMAT_1.glob("*.zoo")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path",
+    sorted([*FORMAT_1.glob("*.zoo"), *FORMAT_2.glob("*.zoo")]),
+    ids=lambda path: f"{path.parent.name}-{path.stem}",
+)
 def test_a_model_file_gives_what_it_gave(path):
-    expected = pd.read_csv(FORMAT_1 / "expected.csv").query("model == @path.stem")
+    expected = pd.read_csv(path.with_name("expected.csv")).query("model == @path.stem")
     predicted = zoo.predict_table(path, FORMAT_1 / "simulated-plots.csv")[: len(expected)]
     columns = ["prediction", "lower", "upper"]
+    if path.parent == FORMAT_2:
+        predicted = predicted.join(zoo.load(path).predict_applicability(predicted))
+        columns = list(expected.dropna(axis=1).columns.drop("model"))
     np.testing.assert_allclose(predicted[columns], expected[columns], rtol=1e-4, atol=1e-3)
 
 
@@ -24,3 +32,11 @@ def test_a_study_file_repeats_its_study(tmp_path):
     study = zoo.run(FORMAT_1 / "study.toml", out=tmp_path)
     expected = pd.read_csv(FORMAT_1 / "leaderboard.csv", index_col="model")
     assert study.summary["rmse"] == pytest.approx(expected["rmse"]["ols"])
+
+
+def test_a_study_with_a_model_of_format_1_gets_totals(tmp_path, scene, scene_options):
+    study = zoo.run(
+        scene / "plots.csv", out=tmp_path, models="ols", effort="quick", **scene_options
+    )
+    shutil.copy(FORMAT_1 / "ols.zoo", tmp_path / "model.zoo")
+    pd.testing.assert_frame_equal(zoo.totals(tmp_path), study.totals)

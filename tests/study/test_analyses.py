@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import rasterio
+from helpers import linear_table
 
 import zoo
 
@@ -67,3 +68,20 @@ def test_validate_warns_of_the_training_plots(study, scene, tmp_path):
     done = command("validate", study.folder, *plots, "--out", tmp_path)
     assert "flatter" in done.stderr and "limits of agreement" in done.stdout
     assert json.loads((tmp_path / "validation.json").read_text())["rmse"] < study.summary["rmse"]
+
+
+def test_overwriting_a_study_removes_its_analyses_and_nothing_else(tmp_path):
+    X, y = linear_table(40)
+    options = {
+        "target": "y",
+        "features": "a,b",
+        "group": "kind",
+        "models": "ols",
+        "effort": "quick",
+    }
+    table = X.assign(y=y, kind=["all", "some"] * 20)
+    found = zoo.explain(zoo.run(table, out=tmp_path, **options), out=tmp_path / "explanation")
+    assert set(found.importance["group"]) == {"all", "all (group)", "some"}
+    (tmp_path / "explanation/mine.txt").touch()
+    zoo.run(table, out=tmp_path, overwrite=True, **options)
+    assert [path.name for path in (tmp_path / "explanation").iterdir()] == ["mine.txt"]

@@ -1,9 +1,11 @@
 import shutil
 
+import geopandas
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import read_tif, write_tif
+import shapely
+from helpers import centres, read_tif, write_tif
 from scipy import stats
 
 import zoo
@@ -135,3 +137,45 @@ def test_bighorn_has_totals_for_its_districts(real_data):
     found = zoo.totals(real_data / "fia-wyoming-bighorn/task.json", **FAST)
     assert len(found) == 4 and all("Ranger District" in name for name in found["zone"][1:])
     assert ((found["total_lower"] < found["total"]) & (found["mapped_ha"] < found["area_ha"])).all()
+
+
+def test_undeclared_clusters_count_once_in_every_interval(scene, scene_options, landscape):
+    random = np.random.default_rng(0)
+    around = random.choice(np.argwhere(np.isfinite(landscape.truth[:-3, :-3])), 15)
+    rows, columns = (around[:, None] + np.argwhere(np.ones((3, 3)))).reshape(-1, 2).T
+    plots = centres(rows, columns).assign(agb=landscape.truth[rows, columns]).dropna()
+    plots["tract"] = plots.index // 9
+    options = {"probability_sample": True, **scene_options, **FAST}
+    found, declared = (zoo.totals(plots, **options, **more) for more in ({}, {"cluster": "tract"}))
+    assert found["assisted_variance"][0] == pytest.approx(declared["assisted_variance"][0], rel=0.5)
+    options = {"target": "agb", "crs": scene_options["crs"], "band": "vh"}
+    found, declared = (
+        zoo.validate(scene / "predictors.tif", plots, **options, **more).scores
+        for more in ({}, {"cluster": "tract"})
+    )
+    widths = [each["bias_upper"] - each["bias_lower"] for each in (found, declared)]
+    assert widths[0] == pytest.approx(widths[1], rel=0.25)
+
+
+def test_one_zones_means_use_its_own_plots_and_other_units_are_refused():
+    random = np.random.default_rng(0)
+    plots = pd.DataFrame({"h": random.uniform(0, 30, 90), "site": ["a", "b", "c"] * 30})
+    plots["agb"] = 8 * plots["h"] + np.tile([0, 50, 90], 30) + random.normal(0, 5, 90)
+    means = pd.DataFrame({"site": ["a", "b"], "h": [14, 16]})
+    options = {"target": "agb", "features": "h", "group": "site", "probability_sample": True}
+    both, one = (zoo.totals(plots, means=each, **options) for each in (means, means[:1]))
+    assert list(one["mean"]) == [both["mean"][1]] * 2 and list(one["n_plots"]) == [30, 30]
+    for mean, message in [(140, "one unit"), (1.4, "too far apart")]:
+        with pytest.raises(zoo.InputError, match=message):
+            zoo.totals(plots, means=pd.DataFrame({"h": [mean]}), **options)
+
+
+def test_a_changed_map_is_not_summed_and_new_zones_replace_the_stored(study, tmp_path):
+    copy = shutil.copytree(study.folder, tmp_path / "copy")
+    write_tif(copy / "map.tif", np.ones((96, 96), "float32"))
+    everything = shapely.box(4e5, 5e6, 6e5, 6e6)
+    zones = geopandas.GeoDataFrame({"name": ["x"]}, geometry=[everything], crs="EPSG:32633")
+    with pytest.warns(zoo.ZooWarning, match="has changed"):
+        found = zoo.totals(copy, zones=zones)
+    assert list(found["total"]) == pytest.approx([study.summary["total"]] * 2)
+    assert found["note"][1].startswith("0% is mapped")

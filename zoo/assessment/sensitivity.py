@@ -100,7 +100,8 @@ def pool(folds: Sequence[Perturbed], frame: pd.DataFrame, y: np.ndarray) -> Sens
         groups = frame[GROUP].iloc[rows].reset_index(drop=True)
         for group in groups.value_counts().loc[lambda count: count >= 5].index[:_MOST_GROUPS]:
             own = (groups == group).to_numpy(bool, na_value=False)
-            importance.append(_importance(_score(keys, predictions[:, own], y[rows[own]]), group))
+            name = "all (group)" if group == "all" else group
+            importance.append(_importance(_score(keys, predictions[:, own], y[rows[own]]), name))
     curve = runs[runs["test"] == "plots"].sort_values("amount")
     n_plots = [np.mean([fold.n_plots[share] for fold in folds]) for share in curve["amount"]]
     return Sensitivity(

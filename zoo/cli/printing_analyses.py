@@ -23,6 +23,7 @@ def print_totals(totals: Any) -> None:
         "total_lower",
         "total_upper",
     ]
+    columns += [name for name in ("assisted_mean", "carbon") if name in shown]
     columns = [name for name in columns if shown[name].notna().any()]
     rows = [
         [str(row["zone"]), *(number(row[name], 5) for name in columns)]

@@ -247,7 +247,7 @@ def _own_folds(table: Table, options: PlotOptions) -> pd.Series | None:
         return pd.Series(table.classes(table.name(options.fold_column, "--fold-column")))
     if options.holdout is None:
         return None
-    labels = pd.Series(table.classes(table.name(options.holdout, "--holdout")))
+    labels = pd.Series(table.classes(table.name(options.holdout, "--holdout"))).str.lower()
     if unclear := set(labels.dropna()) - _HELD_OUT - _NOT_HELD_OUT:
         raise InputError(
             f"{table.label}: the --holdout column {options.holdout!r} holds "

@@ -19,11 +19,16 @@ from zoo.data.outlines import edges_of, in_cells
 from zoo.data.schema import label_of
 from zoo.data.sources import open_sources, split_name
 from zoo.data.tables import VECTORS, Table, is_table
+from zoo.data.warping import Alignment
 from zoo.runtime.errors import InputError, choices, listing, warn
 
 WHOLE = "all"
 MOST_ZONES = 200_000
-_USUAL_NAMES = ("zone", "name", "zone_name", "zone_id", "id")
+_USUAL_NAMES = ("zone", "name", "zone_name")
+_OFF_THE_MAP = (
+    "No zone of {} lies on the map. Check that both cover the same place, and that their CRSs "
+    "are right."
+)
 # A straight edge bends in another CRS, so none is left longer than this many metres.
 _LONGEST_EDGE = 2000
 
@@ -68,10 +73,7 @@ class Polygons:
         hectares = polygon_hectares(*edges_of(shapes), crs)
         shapes = in_cells(_reprojected(shapes, crs, grid.crs), grid)
         if not shapely.intersects(shapes, shapely.box(0, 0, grid.height, grid.width)).any():
-            raise InputError(
-                f"No zone of {table.label} lies on the map. Check that both cover the same place, "
-                "and that their CRSs are right."
-            )
+            raise InputError(_OFF_THE_MAP.format(table.label))
         return cls(list(names), hectares, shapes, *edges_of(shapes))
 
 
@@ -84,8 +86,10 @@ class Classes:
     edges: tuple[float, ...] = ()
 
     @classmethod
-    def read(cls, raster: Any, band: str | None, edges: Sequence[float]) -> "Classes":
+    def read(cls, raster: Any, band: str | None, edges: Sequence[float], grid: Grid) -> "Classes":
         names = band_names(raster)
+        if not Alignment(open_sources(raster)[0].grid, grid).overlaps():
+            raise InputError(_OFF_THE_MAP.format(raster))
         if band is None and len(names) > 1:
             raise InputError(
                 f"{raster} has several bands. Name one with --zone-column. {choices('', names)}"
@@ -136,11 +140,15 @@ def read_zones(source: Any, column: str | None, bins: Sequence[float], grid: Gri
         if bins:
             raise InputError("--bins need a band. Name it with --zone-column, or give --zones.")
         return None
-    if isinstance(source, pd.DataFrame) or is_table(source) or str(source).endswith(VECTORS):
+    if are_polygons(source):
         if bins:
             raise InputError("--bins cut a raster's band, but --zones are polygons. Leave it out.")
         return Polygons.read(source, column, grid)
-    return Classes.read(source, column, bins)
+    return Classes.read(source, column, bins, grid)
+
+
+def are_polygons(source: Any) -> bool:
+    return isinstance(source, pd.DataFrame) or is_table(source) or str(source).endswith(VECTORS)
 
 
 def band_names(raster: Any) -> list[str]:
@@ -172,19 +180,32 @@ def _polygons(table: Table) -> np.ndarray:
 
 
 def _zone_names(table: Table, column: str | None) -> pd.Series:
-    if column is None:
-        usual = [found for name in _USUAL_NAMES if (found := table.find(name))]
-        column = next(iter(table.names if len(table.names) == 1 else usual), None)
+    guessed, advice = column is None, f"--zone-column. {choices('', table.names)}"
+    column = _usual_column(table) if column is None else table.name(column, "--zone-column")
     if column is None:
         if table.names:
-            warn(
-                f"The zones of {table.label} are numbered by row. To name them, give "
-                f"--zone-column. {choices('', table.names)}"
-            )
+            warn(f"The zones of {table.label} are numbered by row. To name them, give {advice}")
         return pd.Series(np.arange(1, len(table.rows) + 1).astype(str))
-    values = table.rows[table.name(column, "--zone-column")]
-    names = values.astype(object).map(label_of).mask(values.isna() | (values == ""), "(no name)")
+    values = table.rows[column]
+    names = values.astype(object).map(str).str.strip()
+    if values.dtype.kind == "f":
+        names = names.str.removesuffix(".0")
+    names = names.mask(values.isna() | (names == ""), "(no name)")
+    if guessed and names.duplicated().any():
+        warn(
+            f"The {len(names)} polygons of {table.label} are {names.nunique()} zones, by their "
+            f"{column!r}. For other zones, give {advice}"
+        )
     return names.mask(names == WHOLE, f"{WHOLE} (zone)")
+
+
+def _usual_column(table: Table) -> str | None:
+    """A name may repeat. An identifier that does is only a GIS's empty default."""
+    names = [found for name in _USUAL_NAMES if (found := table.find(name))]
+    others = [table.find("zone_id"), table.find("id"), *table.names[: len(table.names) == 1]]
+    columns = [table.rows[name] for name in others if name]
+    names += [c.name for c in columns if c.is_unique and c.dtype.kind != "f"]
+    return next((name for name in names if table.rows[name].notna().any()), None)
 
 
 def _reprojected(shapes: np.ndarray, source: CRS, target: CRS) -> np.ndarray:

@@ -14,16 +14,20 @@ from zoo.data.extraction import extract_at
 from zoo.data.locations import locate
 from zoo.data.nodata import Nodata
 from zoo.data.options import PlotOptions
-from zoo.data.plots import linked, read_measured
-from zoo.data.schema import class_codes
+from zoo.data.plots import read_measured
+from zoo.data.sampling import mapped_points
+from zoo.data.schema import CLUSTER, PLACE, class_codes
 from zoo.data.stack import Stack
 from zoo.data.tables import Table
 from zoo.data.writer import write_raster
 from zoo.data.zones import WHOLE, band_names, renamed
 from zoo.mapping.engine import map_blocks
-from zoo.mapping.totals.sums import value_band
+from zoo.mapping.totals.sums import band_unit, value_band
+from zoo.mapping.totals.table import Density
+from zoo.models.base import in_crs
 from zoo.runtime.errors import InputError, choices, listing, warn
 from zoo.validation.metrics import coverage, score_intervals, score_terms, scores, scores_from
+from zoo.validation.units import independent_units
 
 STATISTICS = ("centre", "mean", "min", "max")
 _SAMPLED_CELLS, _LEAST_MAPPED = 20_000, 0.95
@@ -57,14 +61,17 @@ def against_plots(
     with Stack([path], mask=options.mask, nodata=options.nodata) as stack:
         stack.select([band, *bounds])
         found = extract_at(table, located, stack, [], options.radius, statistic)
+        grid, mapped = stack.grid, np.column_stack(mapped_points(stack, "drop"))
     pairs = found.values.set_axis(["map", *bounds], axis=1).astype(float)
-    pairs = pairs.assign(row=pairs.index, reference=reference)[["row", "reference", "map", *bounds]]
+    pairs = pairs.assign(row=pairs.index, cell=found.cells, reference=reference)
+    pairs = pairs[["row", "cell", "reference", "map", *bounds]]
     pairs = _complete(pairs, found.inside_mask, f"plots of {table.label}")
-    units = found.cells
+    x, y = grid.coordinates(*np.add(np.divmod(pairs["cell"].to_numpy(), grid.width), 0.5))
+    places = in_crs(pd.DataFrame({PLACE[0]: x, PLACE[1]: y}), grid.crs)
     if options.cluster:
-        clusters = table.classes(table.name(options.cluster, "--cluster")).codes
-        units = linked([found.cells, clusters])
-    facts = {"statistic": statistic, **_scores(pairs, len(reference), units[pairs["row"]], level)}
+        places[CLUSTER] = table.classes(table.name(options.cluster, "--cluster"))[pairs["row"]]
+    units = independent_units(places, mapped)
+    facts = {"statistic": statistic, **_scores(pairs, len(reference), units, level)}
     if len(bounds) == 2:
         facts["coverage"] = coverage(pairs["reference"], pairs["lower"], pairs["upper"])
     return Agreement(facts, pairs)
@@ -88,7 +95,7 @@ def against_zones(
             f"{table.label} has a {column!r} more than once. Give one row for each zone or, for "
             "plots, leave out --zones."
         )
-    places = class_codes(names, list(totals["zone"]))
+    places = class_codes(names, list(totals["zone"].str.replace(r"^0+(?=\d+$)", "", regex=True)))
     if (places < 0).all():
         raise InputError(
             f"No zone of {table.label} is in --zones: it has {listing(names.dropna(), 5)}, and "
@@ -112,10 +119,16 @@ def against_zones(
 
 
 def against_map(
-    path: str, band: str, other: str, other_band: str | None, options: PlotOptions, out: Path | None
+    path: str, band: str, other: str, options: PlotOptions, out: Path | None
 ) -> Agreement:
     """The other map is brought onto this one's grid. `out` gets their difference."""
-    other_band = value_band(other, other_band, "--target")
+    other_band, units_agree = value_band(other, options.target, "--target"), bool(options.unit)
+    units = band_unit(path, band), band_unit(other, other_band)
+    if all(units) and not (units_agree or Density.of(units[0]).is_like(Density.of(units[1]))):
+        raise InputError(
+            f"{path} is in {units[0]}, but {other} in {units[1]}. Convert one or, if they are the "
+            "same, name that with --unit."
+        )
     rasters = [renamed(path, band, "map"), renamed(other, other_band, "reference")]
     sums: list[np.ndarray] = []
     samples: list[np.ndarray] = []
@@ -145,8 +158,8 @@ def against_map(
         if out is None:
             deque(blocks, maxlen=0)
         else:
-            height, units = stack.block_shape[0], [options.unit]
-            write_raster(out, stack.grid, ["difference"], blocks, block_height=height, units=units)
+            height, unit = stack.block_shape[0], [options.unit or units[0]]
+            write_raster(out, stack.grid, ["difference"], blocks, block_height=height, units=unit)
     total = np.sum(sums, axis=0)
     facts = _with_limits(scores_from(total), int(total[0]))
     return Agreement(facts, pd.DataFrame(samples[0][1:].T, columns=["reference", "map"]))

@@ -26,10 +26,10 @@ def amount(value: float, unit: Any) -> str:
     return f"{number(value / factor)} {unit}".strip()
 
 
-def with_interval(row: Any, column: str, unit: Any = None) -> str:
+def with_interval(row: Any, column: str) -> str:
     """From a row of totals, as in "29.7 billion Mg (90% interval: 29.4 to 30.1)"."""
     value, lower, upper = (row[column + end] for end in ("", "_lower", "_upper"))
-    unit = unit or row["mean_unit" if column.endswith("mean") else "total_unit"]
+    unit = row["mean_unit" if column.endswith("mean") else "total_unit"]
     factor, unit = scaled(abs(value), unit)
     # An offset such as 400 ppm must not hide the interval.
     like = min(abs(value), 100 * (upper - lower)) if upper > lower else value

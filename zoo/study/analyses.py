@@ -32,6 +32,12 @@ SENSITIVITY_FILES = (
     *["learning-curve.csv", "feature-sets.csv", "sensitivity.csv"],
 )
 BOOTSTRAP_FILES = ("bootstrap.tif", "bootstrap.png", "out-of-bag.csv", "bootstrap.json")
+# Where the commands write inside a study.
+SUBFOLDERS = {
+    "explanation": EXPLANATION_FILES,
+    "sensitivity": SENSITIVITY_FILES,
+    "bootstrap": BOOTSTRAP_FILES,
+}
 BOOTSTRAP_REFITS = 100
 
 
@@ -85,7 +91,8 @@ def explain(
             folder.write_pictures(draft, explanation_drawings(shap, shuffled, settings.unit))
             write_table(shuffled.importance, draft / "importance.csv")
             first = {"row": shap.values.index, "prediction": shap.predictions, "base": shap.base}
-            write_table(pd.concat([pd.DataFrame(first), shap.values], axis=1), draft / "shap.csv")
+            values = shap.values.rename(columns={name: f"{name} (feature)" for name in first})
+            write_table(pd.concat([pd.DataFrame(first), values], axis=1), draft / "shap.csv")
     return Explanation(shap, shuffled.importance)
 
 
@@ -112,7 +119,7 @@ def sensitivity(
             log.info("Comparing the feature sets.")
             board = compare_feature_sets(
                 plan.model,
-                plan.plots.X,
+                plan.X_in_units,
                 plan.y,
                 settings.feature_sets,
                 cv=plan.folds,
@@ -150,7 +157,7 @@ def bootstrap(
         plan, level = opened.plan, settings.level
         count = settings.refits or BOOTSTRAP_REFITS
         model = Bootstrapped(opened.model, n_refits=count, level=level, random_state=settings.seed)
-        model.fit(plan.plots.X, plan.y)
+        model.fit(plan.X_in_units, plan.y)
         conformal = opened.held_out_intervals()
         plots = model.out_of_bag_.assign(observed=plan.y).loc[conformal["row"].unique()].dropna()
         _, _, low, _, high = (plots[name] for name in model.spread_names)
@@ -171,6 +178,14 @@ def bootstrap(
     return Refitting(model, plots, summary)
 
 
+def remove_analyses(study: Path) -> None:
+    """Those of an overwritten study, which would pass for the new one's. Other files stay."""
+    for name, files in SUBFOLDERS.items():
+        if (study / name / files[-1]).is_file():
+            for file in files:
+                (study / name / file).unlink(missing_ok=True)
+
+
 def _map_spread(model: Bootstrapped, settings: Settings, draft: Path) -> None:
     from zoo.report.maps import plot_map
 
@@ -184,7 +199,7 @@ def _perturb(plan: Plan, tests: list[str]) -> Sensitivity:
     log.info("Changing the held-out plots of each fold.")
     return perturb(
         plan.model,
-        plan.plots.X,
+        plan.X_in_units,
         plan.y,
         cv=plan.folds,
         tests=tests,

@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from zoo.data.plots import Plots, linked
+from zoo.data.plots import Plots
 from zoo.runtime.errors import InputError, warn
 from zoo.study.settings import Settings
+from zoo.validation.units import independent_units
 
 
 def sampling_design(plots: Plots, settings: Settings) -> pd.DataFrame | None:
@@ -17,9 +18,7 @@ def sampling_design(plots: Plots, settings: Settings) -> pd.DataFrame | None:
             )
         return None
     table, rows = plots.table, plots.X.index
-    cluster, inclusion = np.arange(len(rows)), np.ones(len(rows))
-    if settings.cluster:
-        cluster = linked([table.classes(table.name(settings.cluster, "--cluster")).codes[rows]])
+    cluster, inclusion = independent_units(plots.X, plots.mapped), np.ones(len(rows))
     if settings.inclusion:
         inclusion = table.numbers(table.name(settings.inclusion, "--inclusion"))[rows]
         if not ((inclusion > 0) & (inclusion <= 1)).all():

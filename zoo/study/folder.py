@@ -23,14 +23,14 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 MODEL, MAP, SETTINGS, SUMMARY = "model.zoo", "map.tif", "study.toml", "summary.json"
-PREDICTIONS, REPORT = "predictions.csv", "report.html"
+PREDICTIONS, TOTALS, REPORT = "predictions.csv", "totals.csv", "report.html"
 # The summary comes last: a folder that has it is finished.
 FILES = (
     SETTINGS,
     "leaderboard.csv",
     PREDICTIONS,
     "dropped.csv",
-    "totals.csv",
+    TOTALS,
     "diagnostics.csv",
     "importance.csv",
     "sensitivity.csv",
@@ -104,7 +104,7 @@ def write(folder: Path, plan: Plan, findings: "Findings", predictions: pd.DataFr
         "leaderboard.csv": findings.leaderboard,
         PREDICTIONS: predictions,
         "dropped.csv": plan.plots.dropped.reset_index(),
-        "totals.csv": findings.totals,
+        TOTALS: findings.totals,
         "diagnostics.csv": findings.diagnostics.errors,
         "importance.csv": findings.sensitivity.importance,
         "sensitivity.csv": findings.sensitivity.table,

@@ -21,12 +21,13 @@ from zoo.runtime.progress import log
 from zoo.runtime.threads import job_limit
 from zoo.storage.model_file import save
 from zoo.study import folder
+from zoo.study.analyses import remove_analyses
 from zoo.study.choices import summarise_choices, write_choices
 from zoo.study.design import sampling_design
 from zoo.study.folder import Study
 from zoo.study.plan import Plan
 from zoo.study.settings import Settings
-from zoo.study.totals import study_totals, study_zones
+from zoo.study.totals import pop_shapes, study_totals, study_zones
 from zoo.tuning.best_of import DEFAULT_CANDIDATES, BestOf
 from zoo.uncertainty.calibrated import Calibrated
 from zoo.validation.folds import make_folds
@@ -57,6 +58,7 @@ def run(
         Those of `zoo run`, with underscores: `target`, `rasters`, `out`, `models`, `cv` and so
         on. They override a settings file.
     """
+    shapes = pop_shapes(options)
     settings = Settings.gather(plots, options)
     if settings.out is None:
         settings = settings.model_copy(update={"out": folder.default_name(plots, "study")})
@@ -65,11 +67,13 @@ def run(
         whole_folder(out, folder.FILES, overwrite, settings.input_files) as draft,
         job_limit(jobs),
     ):
+        zones = study_zones(settings, shapes)
+        if shapes is not None:  # they are not stored, so nor is their column
+            settings = settings.model_copy(update={"zone_column": None})
         plan = Plan.make(plots, settings)
         plan.check_calibration()
         plan.check_models(will_map=bool(settings.rasters))
-        zones, design = study_zones(settings), sampling_design(plan.plots, settings)
-        perturber = _perturber(plan)
+        design, perturber = sampling_design(plan.plots, settings), _perturber(plan)
         model = plan.fit()
         name = plan.chosen_name(model)
         scored_as = BEST_OF if len(plan.candidates) > 1 else name
@@ -90,7 +94,7 @@ def run(
             totals = study_totals(plan, model, path, zones, design)
             summary |= {"mapped_cells": written.mapped_cells, "unseen_classes": written.unseen}
             summary |= folder.without_nan(totals.iloc[0][_OF_THE_WHOLE].to_dict())
-            summary["n_refits"] = settings.n_refits
+            summary |= {"n_refits": settings.n_refits, "map_hash": folder.sha256(path)}
         log.info("Writing the report.")
         X, predictions = plan.plots.X, plan.with_table_rows(chosen)
         findings = Findings(
@@ -107,6 +111,8 @@ def run(
         if moran := findings.diagnostics.moran:
             summary |= folder.without_nan({"morans_i": moran.i, "morans_p": moran.p})
         folder.write(draft, plan, findings, predictions)
+    if overwrite:
+        remove_analyses(out)
     return Study(out, summary, findings.leaderboard, predictions, model, totals, plan)
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 
 from zoo.data.tables import is_table
 from zoo.mapping.rasters import predict_raster
-from zoo.runtime.errors import InputError
+from zoo.runtime.errors import InputError, warn
 from zoo.runtime.files import PathLike
 from zoo.runtime.progress import log
 from zoo.storage.model_file import load
@@ -41,9 +41,11 @@ class Opened:
     @contextmanager
     def map_file(self) -> Iterator[Path]:
         """The model's map: the study's own, or else one made for the moment."""
-        if self.folder and self._stored and (self.folder / folder.MAP).exists():
-            yield self.folder / folder.MAP
-            return
+        if self.folder and self._stored and (own := self.folder / folder.MAP).exists():
+            if folder.sha256(own) == _summary(self.folder).get("map_hash"):
+                yield own
+                return
+            warn(f"{own} has changed since the study. The model's own map is summed instead.")
         model, settings = self.model, self.plan.settings
         with tempfile.TemporaryDirectory() as scratch:
             log.info("Mapping.")
@@ -105,7 +107,10 @@ def input_files(source: PathLike, options: dict[str, Any]) -> list[Path]:
     """What an output must not replace."""
     if is_foreign_map(source):
         return [Path(source), *Settings.checked(zones=options.get("zones")).input_files]
-    return settings_of(source, {k: v for k, v in options.items() if k != "jobs"}).input_files
+    settings = settings_of(source, {k: v for k, v in options.items() if k != "jobs"})
+    study = study_folder_of(source)
+    own = [study / name for name in folder.FILES if name != folder.TOTALS] if study else []
+    return settings.input_files + own
 
 
 def is_foreign_map(source: Source) -> bool:
@@ -125,7 +130,7 @@ def open_study(source: Source, settings: Settings) -> Opened:
     finished = study_folder_of(source)
     if finished is None:
         return Opened(Plan.make(source, settings))
-    summary = json.loads((finished / folder.SUMMARY).read_text(encoding="utf-8"))
+    summary = _summary(finished)
     for path in settings.model_files:
         recorded = summary["input_hashes"].get(str(path.resolve()))
         if recorded not in (None, folder.sha256(path)):
@@ -136,3 +141,7 @@ def open_study(source: Source, settings: Settings) -> Opened:
     if isinstance(source, folder.Study):
         return Opened(source.plan.with_settings(settings), finished, source.model)
     return Opened(Plan.make(source, settings), finished)
+
+
+def _summary(study: Path) -> dict[str, Any]:
+    return json.loads((study / folder.SUMMARY).read_text(encoding="utf-8"))

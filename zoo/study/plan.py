@@ -12,7 +12,7 @@ import pandas as pd
 
 from zoo.assessment.alarms import data_alarms
 from zoo.data.plots import Plots, count_reasons, read_plots
-from zoo.data.schema import FOLD, GROUP, PLACE, SCORED, TIME
+from zoo.data.schema import CLUSTER, FOLD, GROUP, PLACE, SCORED, TIME
 from zoo.data.stack import Stack
 from zoo.models.adapter import Adapted, adapt, adapt_all
 from zoo.models.base import FrameRegressor
@@ -88,6 +88,11 @@ class Plan:
     def units(self) -> np.ndarray:
         """A number for each plot, shared by plots that are not independent evidence."""
         return independent_units(self.plots.X, self.plots.mapped)
+
+    @property
+    def X_in_units(self) -> pd.DataFrame:
+        """With those as its clusters, for analyses that find their units in X."""
+        return self.plots.X.assign(**{CLUSTER: self.units})
 
     @property
     def baselines(self) -> dict[str, FrameRegressor]:

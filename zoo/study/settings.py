@@ -71,6 +71,8 @@ class Settings(PlotOptions):
         for one, others in _ALTERNATIVES.items():
             if one in options:
                 stated = {key: value for key, value in stated.items() if key not in others}
+        if {"zone_column", "bins"} <= options.keys():  # a predictor, unless zones are given too
+            stated = {key: value for key, value in stated.items() if key != "zones"}
         return cls.checked(**(stated | options))
 
     @property
@@ -106,7 +108,6 @@ _ALTERNATIVES = {
     "models": ("params",),
     "zones": ("zone_column", "bins"),
     "zone_column": ("bins",),
-    "bins": ("zones",),
 }
 
 

@@ -60,7 +60,9 @@ def totals(
         Those of `run`, such as `zones`, `zone_column`, `bins`, `carbon_fraction`, `level` and
         `probability_sample`. `zones` may also be a GeoDataFrame.
     """
-    shapes = options.pop("zones") if isinstance(options.get("zones"), pd.DataFrame) else None
+    shapes = pop_shapes(options)
+    if means is None and area is not None:
+        raise InputError("--area names a column of --means. Add that table, or leave it out.")
     with job_limit(jobs):
         if is_foreign_map(source):
             settings = Settings.checked(**options)
@@ -71,6 +73,9 @@ def totals(
             raise InputError("--band applies only to a map that has no study. Leave it out.")
         settings = settings_of(source, options)
         if means is not None:
+            refuse_options({"zones", "bins"} & options.keys(), (), "--means has its own zones")
+            if settings.rasters and "zone_column" not in options:  # it is that of the map's zones
+                settings = settings.model_copy(update={"zone_column": None})
             return _from_means(source, settings, means, area, area_unit)
         if not settings.rasters:
             raise InputError(
@@ -83,10 +88,20 @@ def totals(
             return study_totals(opened.plan, opened.model, path, zones, design)
 
 
+def pop_shapes(options: dict[str, Any]) -> pd.DataFrame | None:
+    """Zones that are given as a GeoDataFrame. Like a file, they replace any stored ones."""
+    shapes = options.get("zones")
+    if not isinstance(shapes, pd.DataFrame):
+        return None
+    options["zones"] = None
+    return shapes
+
+
 def study_zones(settings: Settings, shapes: pd.DataFrame | None = None) -> Zones | None:
     """The zones on the map's grid. Reading them before any fit finds bad input early."""
     if not settings.rasters:
         given = [name for name in _NEED_A_MAP if getattr(settings, name)]
+        given += ["zones"] * (shapes is not None)
         refuse_options(given, (), "Without --rasters there is no map to sum", _WITHOUT_A_MAP)
         return None
     Density.of(settings.unit).check_carbon(settings.carbon_fraction)

@@ -81,7 +81,24 @@ def test_small_half_off_wholly_off_and_overlapping_zones(flat):
 
 def test_rows_of_one_name_are_one_zone_and_overlap_once(flat):
     zones = zones_of(a=cells_box(0, 0, 2, 1), b=cells_box(1, 0, 3, 1)).assign(zone="stand")
-    assert zoo.totals(flat, zones=zones)["mapped_ha"][1] == pytest.approx(3 * CELL_HA)
+    found = zoo.totals(flat, zones=zones, zone_column="zone")
+    assert found["mapped_ha"][1] == pytest.approx(3 * CELL_HA)
+
+
+@pytest.mark.filterwarnings("ignore:.*numbered by row")
+@pytest.mark.parametrize(
+    ("ids", "column", "names"),
+    [
+        ([0, 0], None, ["1", "2"]),
+        ([None, None], None, ["1", "2"]),
+        ([7, 9], None, ["7", "9"]),
+        ([1234567.1, 1234567.0], "id", ["1234567.1", "1234567"]),
+    ],
+)
+def test_zones_never_merge_by_accident(flat, ids, column, names):
+    zones = zones_of(a=cells_box(0, 0, 2, 1), b=cells_box(2, 0, 3, 1)).drop(columns="zone")
+    found = zoo.totals(flat, zones=zones.assign(Id=ids, note="x"), zone_column=column)
+    assert list(found["zone"][1:]) == names
 
 
 @pytest.mark.parametrize("crs", [UTM, "EPSG:4326", "EPSG:3857"])
@@ -134,7 +151,7 @@ def test_each_zones_sample_is_of_its_own_cells_and_ignores_the_blocks(tmp_path, 
         tmp_path / "m.tif", dict.fromkeys(["prediction", "upper", "applicable"], values)
     )
     classes = (np.arange(values.size).reshape(values.shape) // 1500).astype("int16")
-    zones = Classes.read(write_tif(tmp_path / "z.tif", classes), None, ())
+    zones = Classes(str(write_tif(tmp_path / "z.tif", classes)), "z")
     samples = []
     for side in (512, 64):
         monkeypatch.setattr("zoo.data.stack.BLOCK_SIDE", side)
@@ -156,6 +173,10 @@ def test_each_zones_sample_is_of_its_own_cells_and_ignores_the_blocks(tmp_path, 
         ("kg/m²", "kg", 1e-4),
         ("g m-2", "g", 1e-4),
         ("tons/acre", "tons", 0.40468564224),
+        ("Mg/ha/yr", "Mg/yr", 1),
+        ("Mg ha–1 yr–1", "Mg yr-1", 1),
+        ("t/hm²", "t", 1),
+        ("Mgha-1", "Mg", 1),
         ("m", None, np.nan),
         ("dag/kg", None, np.nan),
         ("ppm", None, np.nan),
@@ -180,6 +201,7 @@ def test_carbon_and_co2e(flat):
     [
         ({"unit": "m3/ha", "carbon_fraction": 0.47}, "no biomass per area"),
         ({"unit": "Mg C/ha", "carbon_fraction": 0.47}, "no biomass per area"),
+        ({"unit": "t CO₂e/ha", "carbon_fraction": 0.47}, "no biomass per area"),
         ({"carbon_fraction": 47}, "--carbon-fraction cannot be 47"),
         ({"zones": zones_of(None, a=cells_box(0, 0, 1, 1))}, "has no CRS"),
         ({"zones": zones_of(4326, a=cells_box(0, 0, 1, 1))}, "Correct its CRS"),

@@ -11,6 +11,7 @@ from zoo.data.zones import WHOLE
 from zoo.mapping.totals.assisted import assisted_means
 from zoo.mapping.totals.table import HECTARES
 from zoo.runtime.errors import InputError, choices, listing
+from zoo.validation.units import variance_of_mean
 
 
 def regression_means(
@@ -41,7 +42,9 @@ def regression_means(
     predicted, hectares = means / spread @ fitted, _hectares(table, area, area_unit)
     points = np.arange(len(y))
     names, members = [WHOLE], pd.DataFrame({"point": points, "zone": 0})
-    if len(table.rows) > 1:
+    if len(table.rows) == 1 and not (zone_column and table.find(zone_column)):
+        _check_like_the_sample(table, X[schema.numeric], means[0, 1:], design)
+    else:
         names += _zone_names(table, zone_column)
         zone = class_codes(X[GROUP], names[1:])
         if (zone < 0).all():
@@ -51,7 +54,8 @@ def regression_means(
             )
         inside = pd.DataFrame({"point": points, "zone": zone + 1})[zone >= 0]
         members = pd.concat([inside.assign(zone=0), inside])
-        predicted = np.r_[predicted @ hectares / hectares.sum(), predicted]
+        shares = hectares / hectares.sum() if len(hectares) > 1 else np.ones(1)
+        predicted = np.r_[predicted @ shares, predicted]
         hectares = np.r_[hectares.sum(), hectares]
     plots = design.assign(residual=y - at_plots / spread @ fitted)
     result = assisted_means(pd.Series(predicted), members, plots, level)
@@ -87,6 +91,12 @@ def _design_matrices(
     for name in schema.numeric:
         at_plots.append(X[name].to_numpy(float))
         means.append(table.numbers(table.name(name, "a feature's population mean")))
+        low, high = at_plots[-1].min(), at_plots[-1].max()
+        if len(beyond := means[-1][(means[-1] < low) | (means[-1] > high)]):
+            raise InputError(
+                f"{table.label} gives {name!r} a mean of {beyond[0]:g}, but all plots lie between "
+                f"{low:g} and {high:g}. Give both in one unit, or --exclude the feature."
+            )
     for name, labels in schema.categories.items():
         for code, label in enumerate(labels[1:], 1):  # the intercept stands for the first
             column = table.find(f"{name}={label}") or table.name(
@@ -100,6 +110,20 @@ def _design_matrices(
         row = np.isnan(means).any(axis=0).argmax()
         raise InputError(f"{table.label} lacks a mean in data row {row + 1}. Fill it in.")
     return np.column_stack(at_plots), np.column_stack(means)
+
+
+def _check_like_the_sample(
+    table: Table, features: pd.DataFrame, means: np.ndarray, design: pd.DataFrame
+) -> None:
+    units, weights = design["cluster"].to_numpy(), 1 / design["inclusion"].to_numpy()
+    for (name, column), mean in zip(features.items(), means, strict=False):
+        values = column.to_numpy(float)
+        sampled = np.average(values, weights=weights)
+        if abs(mean - sampled) > 6 * variance_of_mean(values, units, weights) ** 0.5 > 0:
+            raise InputError(
+                f"{table.label} gives {name!r} a mean of {mean:g}, and the plots {sampled:.4g}: "
+                "too far apart for a probability sample. Check the unit and --inclusion."
+            )
 
 
 def _zone_names(table: Table, column: str | None) -> list[str]:

@@ -9,6 +9,7 @@ import shapely
 from rasterio.windows import Window
 
 from zoo.data.areas import cell_hectares, cell_side
+from zoo.data.nodata import UINT16_FILL, USUAL_FILLS
 from zoo.data.options import match_names
 from zoo.data.sampling import sample_cells
 from zoo.data.sources import open_sources
@@ -91,6 +92,7 @@ class ZonedMap:
         if isinstance(zones, Classes):
             extra[_ZONE] = renamed(zones.raster, zones.band, _ZONE)
         fills = [fill if "=" in str(fill) else f"{bands[0]}={fill}" for fill in nodata]
+        fills += [f"{name}={fill}" for name in extra for fill in (*USUAL_FILLS, UINT16_FILL)]
         # The mask is read as a band, since a zone's area counts the cells that it excludes too.
         self.stack = Stack([path, *extra.values()], nodata=fills)
         measured = isinstance(zones, Classes) and bool(zones.edges)

@@ -1,6 +1,7 @@
 """The table of totals: densities times ground areas, with their units, and carbon."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,10 +11,15 @@ from zoo.runtime.errors import InputError
 
 CO2_PER_CARBON = 44 / 12
 HECTARES = {"ha": 1.0, "acre": 0.40468564224, "km2": 100.0, "m2": 1e-4}
-_SPELLINGS = {"hectare": "ha", "ac": "acre"}
-_AREA = r"(hectare|ha|acre|ac|km\^?[2²]|m\^?[2²])"
-_PER_AREA = rf"([^(]+?)\s*(?:(?:/|\bper\s)\s*{_AREA}s?\b|[\s.·*]+(ha|acre|ac|km|m)\^?[-−⁻][12¹²])"
-_MASS = r"\b(?:[kMGT]?g|[kM]?t|mg|tons?|tonnes?|lbs?|pounds?)\b"
+_SPELLINGS = {"hectare": "ha", "hm2": "ha", "ac": "acre"}
+# An amount, an area, and what else it is per: as in Mg/ha/yr, and as in Mg ha-1 yr-1.
+_WITH_A_SLASH = (
+    r"([^(]+?)\s*(?:/|\bper\s)\s*(hectare|ha|acre|ac|[hk]?m2)s?\b(\s*(?:/|per\s)\s*\w+)?"
+)
+_WITH_A_POWER = r"([^(]+?)[\s.·*]*(ha|acre|ac|[hk]?m(?=-2))-[12]([\s.·*]*[a-z]+-1)?"
+_MASS = r"\b(?:[kMGT]?g|[kM]?t|T|MG|mg|(?i:tons?|tonnes?|lbs?|pounds?))\b"
+_CARBON = r"C\b|(?i:co2|carbon)"
+_PARTLY_MAPPED = 0.95
 _BOUNDS = ("", "_lower", "_upper")
 
 
@@ -32,16 +38,24 @@ class Density:
     def of(cls, unit: str | None) -> "Density":
         if not unit:
             return cls(None, None, 1.0)
-        if not (found := re.search(_PER_AREA, unit, re.IGNORECASE)):
+        plain = re.sub("[−–]", "-", unicodedata.normalize("NFKC", unit)).replace("^", "")
+        found = re.search(_WITH_A_SLASH, plain, re.I) or re.search(_WITH_A_POWER, plain, re.I)
+        if not found:
             return cls(unit, None, np.nan)
-        area = (found[2] or found[3]).lower().replace("^", "").replace("²", "2")
-        area = f"{area}2" if area in ("m", "km") else _SPELLINGS.get(area, area)
-        return cls(unit, found[1].strip(), HECTARES[area])
+        area = re.sub("m$", "m2", found[2].lower())
+        return cls(unit, found[1].strip() + (found[3] or ""), HECTARES[_SPELLINGS.get(area, area)])
+
+    def is_like(self, other: "Density") -> bool:
+        own, theirs = (
+            (re.sub(r"^(t|tonnes?)\b", "Mg", each.amount or str(each.unit)), str(each.hectares))
+            for each in (self, other)
+        )
+        return own == theirs
 
     def check_carbon(self, fraction: float | None) -> None:
         if fraction is None or self.unit is None:
             return
-        if not re.search(_MASS, self.amount or "") or re.search(r"C\b|CO2|carbon", self.unit):
+        if not re.search(_MASS, self.amount or "") or re.search(_CARBON, self.amount or ""):
             raise InputError(
                 f"--carbon-fraction turns dry biomass into carbon, but the unit {self.unit!r} is "
                 "no biomass per area. Leave it out, or correct --unit."
@@ -69,7 +83,7 @@ def totals_table(
         mean, margin = zones.pop(f"{prefix}mean"), np.nan
         if f"{prefix}margin" in zones:
             margin = zones.pop(f"{prefix}margin")
-        means = [mean, (mean - margin).clip(lower=least), (mean + margin).clip(lower=least)]
+        means = [each.clip(lower=least) for each in (mean, mean - margin, mean + margin)]
         for kind, factor in [("mean", 1), ("total", size)]:
             for bound, values in zip(_BOUNDS, means, strict=True):
                 table[f"{prefix}{kind}{bound}"] = values * factor
@@ -85,15 +99,19 @@ def totals_table(
         for kind, factor in [("carbon", 1), ("co2e", CO2_PER_CARBON)]:
             for bound in _BOUNDS:
                 table[f"{kind}{bound}"] = table[f"total{bound}"] * carbon_fraction * factor
-    notes = zip(table["mapped_ha"] == 0, own_notes, strict=True)
+    notes = zip(table["mapped_ha"] / table["area_ha"].clip(lower=1e-300), own_notes, strict=True)
     return table.assign(
         mean_unit=density.unit,
         total_unit=density.amount,
         note=[
-            "; ".join(filter(None, ["not on the map" * unmapped, own, density.note]))
-            for unmapped, own in notes
+            "; ".join(filter(None, [_mapped_note(share), own, density.note]))
+            for share, own in notes
         ],
     )
+
+
+def _mapped_note(share: float) -> str:
+    return f"{share:.0%} is mapped" * (share < _PARTLY_MAPPED) if share else "not on the map"
 
 
 def summed_means(sums: pd.DataFrame) -> pd.DataFrame:

@@ -47,9 +47,7 @@ class Findings:
             named = doubtful.nlargest(8, "outside_share")
             shares = ", ".join(f"{z.zone} ({z.outside_share:.0%})" for z in named.itertuples())
             rest = f" and {len(doubtful) - len(named):,} more" * (len(doubtful) > len(named))
-            cautions.append(
-                f"Zones with over a fifth outside, whose intervals are widened: {shares}{rest}."
-            )
+            cautions.append(f"Zones with over a fifth outside: {shares}{rest}.")
         if unsampled := int(((zones["n_plots"] == 0) & (zones["mapped_ha"] > 0)).sum()):
             cautions.append(f"Zones with no plot of their own: {unsampled:,} of {len(zones):,}.")
         if self.summary["n_units"] < self.summary["n_scored"] / 2:
