@@ -145,10 +145,12 @@ def sensitivity() -> list:
     for name, model in MODELS.items():
         fit, fitted = best_time(lambda: [clone(model).fit(X.iloc[a], y[a]) for a, _ in splits])
         folds = [(X.iloc[a], X.iloc[b]) for a, b in splits]
-        peer, expected = best_time(lambda: [*map(plain_changes, fitted, *zip(*folds, strict=True))])
+        peer, expected = best_time(
+            lambda: [*map(plain_changes, fitted, *zip(*folds, strict=True), strict=True)]
+        )
         adapted = [adapt(model).fit(X.iloc[a], y[a]) for a, _ in splits]
         ours, found = best_time(
-            lambda: [*map(perturber, adapted, *zip(*splits, strict=True))], most=1
+            lambda: [*map(perturber, adapted, *zip(*splits, strict=True), strict=True)], most=1
         )
         np.testing.assert_allclose(
             [*found[0].predictions.values()][:41], expected[0][:41], rtol=1e-4

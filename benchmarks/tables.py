@@ -25,12 +25,15 @@ def table_names(globs: list[str]) -> list[str]:
     return [name for name in found if any(fnmatch(name, glob) for glob in globs)]
 
 
-def read_table(name: str, most: int | None = 20_000) -> tuple[pd.DataFrame, np.ndarray]:
+def read_table(
+    name: str, most: int | None = 20_000, groups: bool = False
+) -> tuple[pd.DataFrame, np.ndarray]:
     """The task's features with `_x`, `_y` and `_cluster` where known, and its target, shuffled."""
     folder = Path(os.environ["ZOO_DATA"], name)
     task = json.loads((folder / "task.json").read_text())
     read = pd.read_parquet if task["table"].endswith(".parquet") else pd.read_csv
-    reserved = {f"_{key}": task[key] for key in ("x", "y", "cluster") if task.get(key)}
+    keys = ("x", "y", "cluster", *["group"] * groups)
+    reserved = {f"_{key}": task[key] for key in keys if task.get(key)}
     rows = read(folder / task["table"]).dropna(subset=[task["target"], *reserved.values()])
     rows = rows.sample(frac=1, random_state=0, ignore_index=True)[:most]
     X = rows[task["features"]].astype(dict.fromkeys(task["categorical"], "category"))

@@ -7,12 +7,9 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
-def best_time(work: Callable[[], T], budget: float = 0.5, most: int = 200) -> tuple[float, T]:
+def best_time[T](work: Callable[[], T], budget: float = 0.5, most: int = 200) -> tuple[float, T]:
     """The least wall-clock seconds of a run, repeated until `budget` is spent, and its result."""
     times: list[float] = []
     while not times or (sum(times) < budget and len(times) < most):

@@ -26,6 +26,9 @@ from .report.maps import plot_dissimilarity as plot_dissimilarity
 from .report.maps import plot_map as plot_map
 from .report.models import plot_taylor as plot_taylor
 from .report.models import plot_upset as plot_upset
+from .report.posteriors import plot_group_effects as plot_group_effects
+from .report.posteriors import plot_posteriors as plot_posteriors
+from .report.posteriors import plot_traces as plot_traces
 from .report.residuals import plot_agreement as plot_agreement
 from .report.residuals import plot_correlations as plot_correlations
 from .report.residuals import plot_errors_along as plot_errors_along

@@ -1,6 +1,7 @@
 from .auto import AutoRegressor as AutoRegressor
 from .baselines import CoordinatesRegressor as CoordinatesRegressor
 from .baselines import MeanRegressor as MeanRegressor
+from .bhm.model import BHMRegressor as BHMRegressor
 from .boosting import AdaBoostRegressor as AdaBoostRegressor
 from .boosting import CatBoostRegressor as CatBoostRegressor
 from .boosting import LightGBMRegressor as LightGBMRegressor

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from zoo.data.schema import PLACE, Schema, has_place
+from zoo.data.schema import GROUP, PLACE, Schema, has_place
 from zoo.models.base import FrameRegressor, ground_of
 from zoo.models.parts import Part
 from zoo.models.spaces import Space
@@ -16,6 +16,7 @@ from zoo.validation.folds import Folds
 from zoo.validation.held_out import HeldOut
 from zoo.validation.loop import lower_limit
 from zoo_optimizers.ensemble import Ensemble, EnsembleRecipe
+from zoo_plugins.bhm.model import BHMRegressor
 from zoo_plugins.boosting import CatBoostRegressor, LightGBMRegressor
 from zoo_plugins.forests import ExtraTreesRegressor
 from zoo_plugins.gaussian_process import GaussianProcessRegressor
@@ -70,13 +71,18 @@ class AutoRegressor(Ensemble):
 
     @property
     def reserved_columns(self) -> tuple[str, ...]:  # type: ignore[override]
-        return PLACE if getattr(self, "kriging_", None) else super().reserved_columns
+        kriged = PLACE if getattr(self, "kriging_", None) else ()
+        return tuple(dict.fromkeys([*kriged, *super().reserved_columns]))
 
     def _recipe(self, frame: pd.DataFrame) -> EnsembleRecipe:
         search = self._search(by_effort(self.n_trials, self.effort, 1, 4, 24))
-        return EnsembleRecipe(
-            _portfolio(len(frame), self._uses_place(frame), self.random_state), search
-        )
+        members = _portfolio(len(frame), self._uses_place(frame), self.random_state)
+        if GROUP in frame and 1 < frame[GROUP].nunique() <= len(frame) / 2:
+            # A blend takes only its means, which a short chain gives.
+            brief = {"chains": 1, "draws": 200, "warmup": 50, "doublings": None}
+            model = BHMRegressor(random_state=self.random_state).set_params(**brief)
+            members["bhm"] = Member.of(model, {}, len(frame))
+        return EnsembleRecipe(members, search)
 
     def _uses_place(self, frame: pd.DataFrame) -> bool:
         return self.place and has_place(frame)
@@ -118,7 +124,7 @@ class _KrigedResiduals:
     def predict(self, X: pd.DataFrame) -> np.ndarray:
         return self.kriging.at(ground_of(X, self.crs))
 
-    def refitted(self, X: pd.DataFrame, y: np.ndarray) -> "_KrigedResiduals":
+    def refitted(self, X: pd.DataFrame, y: np.ndarray) -> _KrigedResiduals:
         return replace(self, kriging=self.kriging.among(ground_of(X, self.crs)))
 
 

@@ -86,7 +86,7 @@ class GaussianProcessRegressor(FrameRegressor):
         self.linear_, self.noise_ = covariance.linear, covariance.noise
         self._condition(points, y, points)
 
-    def refitted(self, X: pd.DataFrame, y: np.ndarray) -> "GaussianProcessRegressor":
+    def refitted(self, X: pd.DataFrame, y: np.ndarray) -> GaussianProcessRegressor:
         """With the same covariance: copies of a plot would make the likelihood deny all noise."""
         if not hasattr(self, "noise_"):  # model files of format 1 lack the covariance
             return clone(self).fit(X, y)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,12 +17,11 @@ from zoo.runtime.threads import one_blas_thread
 from zoo.validation.loop import attempt, lower_limit
 from zoo.validation.units import independent_units
 
-Result = TypeVar("Result")
 MOST_REFITS = 2000
 _MOST_VALUES = 2**23
 
 
-def over_refits(
+def over_refits[Result](
     model: FrameRegressor,
     frame: pd.DataFrame,
     y: np.ndarray,
@@ -42,7 +41,7 @@ def over_refits(
     return [each for each in results if not isinstance(each, str)]
 
 
-def _refit_and_use(
+def _refit_and_use[Result](
     parts: Sequence[Part],
     frame: pd.DataFrame,
     y: np.ndarray,

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from zoo.data.ground import ground_points
-from zoo.data.schema import GROUP, Schema, has_place, place_of
+from zoo.data.schema import Schema, has_place, place_of, reported_groups
 from zoo.models.base import as_frame
 from zoo.runtime.errors import InputError
 from zoo.uncertainty.variogram import empirical_variogram
@@ -71,7 +71,8 @@ def diagnose(predictions: pd.DataFrame, X: Any) -> Diagnostics:
     held = "lower" in predictions and observed.between(predictions["lower"], predictions["upper"])
     terms["coverage"] = held if "lower" in predictions else np.nan
 
-    cuts = [("group", "group", plots[GROUP])] if GROUP in plots else []
+    groups = reported_groups(plots)
+    cuts = [] if groups is None else [("group", "group", groups)]
     cuts.append(("fold", "fold", predictions["fold"].astype("category")))
     cuts += [("quartile", "observed", observed), ("quartile", "predicted", predicted)]
     cuts += [("feature", name, plots[name]) for name in schema.features]

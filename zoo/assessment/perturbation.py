@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from zoo.data.schema import PLACE
-from zoo.explanation.shapley import LOCATION
+from zoo.data.schema import GROUP, PLACE
+from zoo.explanation.shapley import GROUPS, LOCATION
 from zoo.explanation.variants import Variant, predict_variants, values_of
 from zoo.models.base import FrameRegressor
 from zoo.models.parts import refit, simple_parts, unclipped
@@ -108,8 +108,9 @@ class Perturber:
                 yield ("missing", EVERY_FEATURE, amount, run), variant
         if "shuffle" in self.tests:
             sets = {name: [name] for name in schema.features} | dict(self.sets)
-            if set(PLACE) <= set(model.reserved_columns) & set(rows.columns):
-                sets[LOCATION] = list(PLACE)
+            for subject, columns in [(LOCATION, PLACE), (GROUPS, (GROUP,))]:
+                if set(columns) <= set(model.reserved_columns) & set(rows.columns):
+                    sets[subject] = list(columns)
             pool = {name: values_of(known[name]) for name in known}
             for run in range(SHUFFLES):
                 others = random.integers(len(known), size=len(rows))

@@ -18,6 +18,15 @@ def check_classes(band: pd.Series) -> None:
         )
 
 
+def same_classes(column: pd.Series, band: pd.Series) -> bool:
+    """Whether a band gives nine in ten plots their own class, so that a map can stand on it."""
+    both = column.notna() & band.notna()
+    classes = as_classes(column[both])
+    return bool(
+        both.any() and (class_codes(band[both], classes.categories) == classes.codes).mean() >= 0.9
+    )
+
+
 def check_agreement(column: pd.Series, band: pd.Series, owner: str) -> None:
     """Compare a table's column with its band at the same plots. Their dates may differ."""
     both = column.notna() & band.notna()

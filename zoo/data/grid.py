@@ -44,7 +44,7 @@ class Grid:
         cells[on_grid] = rows[on_grid] * self.width + columns[on_grid]
         return cells
 
-    def offset_in(self, other: "Grid") -> tuple[int, int] | None:
+    def offset_in(self, other: Grid) -> tuple[int, int] | None:
         """The row and column of our first cell in `other`, if the two grids share their cells."""
         if self.crs is not None and not self.crs.equals(other.crs, ignore_axis_order=True):
             return None
@@ -55,7 +55,7 @@ class Grid:
             return None
         return int(whole_cells[0, 0]), int(whole_cells[1, 0])
 
-    def part(self, window: Window) -> "Grid":
+    def part(self, window: Window) -> Grid:
         t = self.transform
         x, y = _apply(t, window.col_off, window.row_off)
         return Grid(self.crs, Affine(t.a, t.b, x, t.d, t.e, y), window.height, window.width)

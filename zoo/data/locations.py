@@ -29,7 +29,7 @@ class Locations:
     def known(self) -> np.ndarray:
         return np.isfinite(self.x) & np.isfinite(self.y)
 
-    def to(self, crs: CRS, owner: str) -> "Locations":
+    def to(self, crs: CRS, owner: str) -> Locations:
         if (source := self.crs) is None:
             raise InputError(
                 f"The CRS of the coordinates in {owner} is unknown. Give it with --crs: EPSG:4326 "

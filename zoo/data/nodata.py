@@ -30,7 +30,7 @@ class Nodata:
     _reported: set[str] = field(default_factory=set)
 
     @classmethod
-    def parse(cls, entries: Iterable[str | float]) -> "Nodata":
+    def parse(cls, entries: Iterable[str | float]) -> Nodata:
         """From entries like `-9999`, `elevation=0` and `ndvi=none`."""
         declared: dict[str | None, list[float]] = {}
         for entry in entries:
@@ -44,7 +44,7 @@ class Nodata:
             declared.setdefault(name.strip() or None, []).append(value)
         return cls(declared)
 
-    def for_target(self) -> "Nodata":
+    def for_target(self) -> Nodata:
         """Without bare values of 0 or more: `--nodata 0` must not drop the treeless plots."""
         bare = [value for value in self.declared.get(None, []) if not value >= 0]
         return Nodata({**self.declared, None: bare})

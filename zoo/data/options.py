@@ -34,7 +34,7 @@ def _split_commas(value: Any) -> list:
 def _number_or_name(value: Any) -> Any:
     try:
         return float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return value
 
 

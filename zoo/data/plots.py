@@ -8,7 +8,7 @@ from pyproj import CRS
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from zoo.data.agreement import check_agreement, check_classes
+from zoo.data.agreement import check_agreement, check_classes, same_classes
 from zoo.data.extraction import NO_COORDINATES, OFF_RASTER, Extraction, extract_at, open_stack
 from zoo.data.ground import metric_crs, reproject_points
 from zoo.data.locations import Locations, locate
@@ -55,6 +55,8 @@ class Plots:
         The options, with every default resolved.
     table
         All rows and columns, as they were read.
+    groups_unmapped
+        Whether there are groups and rasters, but no band that gives the plots' groups.
     """
 
     X: pd.DataFrame
@@ -65,6 +67,7 @@ class Plots:
     dropped: pd.Series
     options: PlotOptions
     table: Table
+    groups_unmapped: bool
 
 
 def load_plots(plots: PathLike | pd.DataFrame, **options: object) -> Plots:
@@ -129,7 +132,11 @@ def read_plots(source: PathLike | pd.DataFrame, options: PlotOptions) -> Plots:
         resolved |= {"x": located.columns[0], "y": located.columns[1], "crs": crs_text}
     own_folds = None if own_folds is None else own_folds[kept]
     options = options.model_copy(update=resolved)
-    return Plots(X, y, crs, mapped_in_metres, own_folds, dropped, options, table)
+    unmapped = False
+    if found is not None and GROUP in X:
+        band = found.values.get(options.group)
+        unmapped = band is None or not same_classes(X[GROUP], band[kept])
+    return Plots(X, y, crs, mapped_in_metres, own_folds, dropped, options, table, unmapped)
 
 
 def read_measured(table: Table, column: str, nodata: Nodata, name: str | None = None) -> np.ndarray:

@@ -15,7 +15,12 @@ PLACE = ("_x", "_y")
 TIME, CLUSTER, GROUP = "_time", "_cluster", "_group"
 FOLD = "_fold"  # the folds of the validation around a fit, for its inner folds to follow
 SCORED = "_scored"  # False for plots that may train but are never tested
-RESERVED = (*PLACE, TIME, CLUSTER, GROUP, FOLD, SCORED)
+UNMAPPED_GROUP = "_unmapped_group"  # groups that the rasters lack: for reports, not for models
+RESERVED = (*PLACE, TIME, CLUSTER, GROUP, FOLD, SCORED, UNMAPPED_GROUP)
+
+
+def reported_groups(frame: pd.DataFrame) -> pd.Series | None:
+    return frame.get(GROUP, frame.get(UNMAPPED_GROUP))
 
 
 def has_place(frame: pd.DataFrame) -> bool:
@@ -73,7 +78,7 @@ class Schema:
     categories: dict[str, tuple[str, ...]]
 
     @classmethod
-    def learn(cls, frame: pd.DataFrame) -> "Schema":
+    def learn(cls, frame: pd.DataFrame) -> Schema:
         features = tuple(name for name in frame.columns if name not in RESERVED)
         categories = {}
         plain = {name for name, kind in frame.dtypes.items() if kind.kind in "biuf"}

@@ -35,7 +35,7 @@ class Table:
     label: str
 
     @classmethod
-    def read(cls, source: PathLike | pd.DataFrame) -> "Table":
+    def read(cls, source: PathLike | pd.DataFrame) -> Table:
         if isinstance(source, pd.DataFrame):
             table = cls(source.reset_index(drop=True).rename(columns=str), "the table")
         elif isinstance(source, str | os.PathLike):
@@ -162,7 +162,7 @@ def _read_file(path: Path) -> pd.DataFrame:
             return _read_parquet(path)
         if suffix in VECTORS:
             return _read_vectors(path)
-    except (ZooError, MemoryError):
+    except ZooError, MemoryError:
         raise
     except Exception as error:  # each format's library has errors of its own
         raise InputError(

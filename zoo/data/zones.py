@@ -44,7 +44,7 @@ class Polygons:
     starts: np.ndarray
 
     @classmethod
-    def read(cls, source: Any, column: str | None, grid: Grid) -> "Polygons":
+    def read(cls, source: Any, column: str | None, grid: Grid) -> Polygons:
         table = Table.read(source)
         if table.geometry is None:
             raise InputError(
@@ -86,7 +86,7 @@ class Classes:
     edges: tuple[float, ...] = ()
 
     @classmethod
-    def read(cls, raster: Any, band: str | None, edges: Sequence[float], grid: Grid) -> "Classes":
+    def read(cls, raster: Any, band: str | None, edges: Sequence[float], grid: Grid) -> Classes:
         names = band_names(raster)
         if not Alignment(open_sources(raster)[0].grid, grid).overlaps():
             raise InputError(_OFF_THE_MAP.format(raster))

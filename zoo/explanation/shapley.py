@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from zoo.data.schema import PLACE, RESERVED, Schema
+from zoo.data.schema import GROUP, PLACE, RESERVED, Schema
 from zoo.explanation.variants import Variant, predict_variants, values_of
 from zoo.models.abilities import GivesShap, Wraps
 from zoo.models.adapter import fast_predictor
@@ -16,7 +16,7 @@ from zoo.models.parts import simple_parts, unclipped
 from zoo.runtime.errors import InputError, warn
 from zoo.trees import Forest
 
-LOCATION, CLIPPING = "(location)", "(clipping at 0)"
+LOCATION, GROUPS, CLIPPING = "(location)", "(group)", "(clipping at 0)"
 # The general route draws so many background rows: fewer, where it would take too many values.
 _MOST_DRAWS, _FEWEST_DRAWS, _MOST_VALUES = 32, 4, 50_000_000
 
@@ -92,7 +92,7 @@ def shap_values(
 
 
 def player_of(column: str) -> str:
-    return LOCATION if column in PLACE else column
+    return LOCATION if column in PLACE else GROUPS if column == GROUP else column
 
 
 def _exactly(model: Any, rows: pd.DataFrame, background: pd.DataFrame) -> tuple[dict, float] | None:

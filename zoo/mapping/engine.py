@@ -1,7 +1,6 @@
 """The one block engine: threads read and compute blocks while the caller writes them."""
 
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 import numpy as np
 from rasterio.windows import Window
@@ -10,10 +9,8 @@ from zoo.data.stack import Stack
 from zoo.runtime.progress import progress
 from zoo.runtime.tasks import map_on_threads
 
-Result = TypeVar("Result")
 
-
-def map_blocks(
+def map_blocks[Result](
     stack: Stack,
     compute: Callable[[Window, np.ndarray, np.ndarray], Result],
     description: str,

@@ -12,11 +12,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from zoo.assessment.bootstrap import Bootstrapped
 from zoo.data.ground import parse_crs
-from zoo.data.schema import GROUP, PLACE, RESERVED, TIME, Schema, label_of
+from zoo.data.schema import GROUP, PLACE, RESERVED, TIME, Schema, class_codes, label_of
 from zoo.models.abilities import ReadsReserved
 from zoo.models.adapter import fast_predictor
 from zoo.models.base import FrameRegressor
 from zoo.models.classes import respelled, training_classes
+from zoo.models.parts import bayesian_core, simple_parts, unclipped
+from zoo.models.posterior import CREDIBLE_COLUMNS
 from zoo.runtime.errors import InputError, ZooError, listing, warn
 from zoo.storage.model_file import load
 from zoo.uncertainty.applicability import APPLICABILITY_COLUMNS
@@ -53,7 +55,9 @@ class Predictor:
             self.outputs = INTERVAL_COLUMNS
             if applicability and self.model.applicability_:
                 self.outputs += APPLICABILITY_COLUMNS
-        calibrated = isinstance(original, Calibrated)
+            if bayesian_core(self.model):
+                self.outputs += CREDIBLE_COLUMNS
+        self._original, calibrated = original, isinstance(original, Calibrated)
         self.missing = original.missing if calibrated else missing or "drop"
         if missing not in (None, self.missing):
             raise InputError(
@@ -111,9 +115,24 @@ class Predictor:
             labels = {name: tuple(map(label_of, each)) for name, each in self._classes.items()}
             self.schema = Schema(tuple(self.inputs), labels)
         self.categorical = list(self.schema.categories)
+        self._groups: Sequence[str] = ()
         if GROUP in reserved:
-            self.inputs[GROUP] = self.metadata.get("group", GROUP)
-            self.categorical.append(GROUP)
+            self._bind_groups(available)
+
+    def _bind_groups(self, available: Sequence[str]) -> None:
+        source = self.metadata.get("group", GROUP)
+        parts = simple_parts(unclipped(self._original)[0])
+        readers = [p for p in parts if GROUP in getattr(p.model, "reserved_columns", ())]
+        absent = source.casefold() not in map(str.casefold, available)
+        if absent and readers and all(part.member for part in readers):
+            warn(
+                f"The input has no {source!r}, so the part of the blend that uses groups predicts "
+                "for an unknown one. Add it for better predictions and narrower intervals."
+            )
+            return
+        self.inputs[GROUP] = source
+        self.categorical.append(GROUP)
+        self._groups = [label for part in readers for label in getattr(part.model, "groups_", ())]
 
     def predict(self, frame: pd.DataFrame) -> np.ndarray:
         """Values as (output, row), for rows that all have the features they need."""
@@ -123,13 +142,15 @@ class Predictor:
             parts = [self.model.predict_interval(self._ordered(frame))]
             if APPLICABILITY_COLUMNS[0] in self.outputs:
                 parts.append(self.model.predict_applicability(self._ordered(frame)))
+            if CREDIBLE_COLUMNS[0] in self.outputs:
+                parts.append(self.model.predict_credible(self._ordered(frame)))
             return np.vstack([part.to_numpy().T for part in parts])
         if self._compiled is None:
             return self.model.predict(self._ordered(frame)).reshape(1, -1)
         classes = {name: respelled(frame[name], known) for name, known in self._classes.items()}
         try:
             predicted = self._compiled.predict(self._ordered(frame.assign(**classes)))
-        except (ZooError, MemoryError):
+        except ZooError, MemoryError:
             raise
         except Exception as error:  # each library has errors of its own
             unseen = self.count_unseen(frame)
@@ -144,9 +165,11 @@ class Predictor:
     def count_unseen(self, frame: pd.DataFrame) -> Counter[str]:
         """Rows for each class that training never saw, by names like `landcover=3`."""
         counts: Counter[str] = Counter()
-        for name in (name for name, labels in self.schema.categories.items() if labels):
-            unseen = frame[name][self.schema.codes(frame, name) == -2].value_counts()
-            counts.update({f"{name}={label}": int(n) for label, n in unseen.items() if n})
+        known = {**self.schema.categories, GROUP: [*dict.fromkeys(self._groups)]}
+        for name in (name for name, labels in known.items() if labels):
+            unseen = frame[name][class_codes(frame[name], known[name]) == -2].value_counts()
+            shown = self.inputs[GROUP] if name == GROUP else name
+            counts |= Counter({f"{shown}={label}": int(n) for label, n in unseen.items() if n})
         return counts
 
     def warn_of_unseen(self, counts: Counter[str], noun: str) -> None:
@@ -154,7 +177,7 @@ class Predictor:
             classes = ", ".join(
                 f"{name} ({count} {noun})" for name, count in counts.most_common(10)
             )
-            wide = " Their intervals span the plots' range." if "upper" in self.outputs else ""
+            wide = " Their intervals are wider." if "upper" in self.outputs else ""
             warn(f"No plot had these classes, so their predictions are guesses: {classes}.{wide}")
 
     def _ordered(self, frame: pd.DataFrame) -> pd.DataFrame | np.ndarray:

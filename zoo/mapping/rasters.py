@@ -137,7 +137,7 @@ class _Mapper:
         if "applicable" in predictor.outputs:
             self.tags["dissimilarity_threshold"] = predictor.model.applicability_.threshold
 
-    def blocks(self) -> Generator[tuple[Window, np.ndarray], None, None]:
+    def blocks(self) -> Generator[tuple[Window, np.ndarray]]:
         for window, (values, cells, unseen) in map_blocks(self.stack, self._predict, "Mapping"):
             self.mapped_cells += cells
             self.unseen.update(unseen)

@@ -6,6 +6,7 @@ from typing import Any, Protocol, TypeGuard, runtime_checkable
 import numpy as np
 import pandas as pd
 
+from zoo.models.posterior import Posterior
 from zoo.models.spaces import Space
 from zoo.models.trial_fold import TrialFold
 
@@ -89,6 +90,18 @@ class Wraps(Protocol):
 class GivesShap(Protocol):
     def shap_values(self, X: Any) -> np.ndarray:
         """As (row, column of `X`). With one constant, each row adds up to its prediction."""
+
+
+@runtime_checkable
+class Bayesian(Protocol):
+    def posterior(self) -> Posterior:
+        """The parameters' draws and their summary, for the report."""
+
+    def predict_draws(self, X: Any, count: int) -> np.ndarray:
+        """The mean under up to so many draws, as (draw, row). Totals use them for refits."""
+
+    def predict_credible(self, X: Any, level: float) -> pd.DataFrame:
+        """The interval of the mean, in the columns `credible_lower` and `credible_upper`."""
 
 
 @runtime_checkable

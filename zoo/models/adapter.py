@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,8 +22,8 @@ from zoo.models.trial_fold import TrialFold
 from zoo.runtime.errors import InputError
 from zoo.trees import CompiledTrees, compile_trees
 
-Model: TypeAlias = str | BaseEstimator
-Models: TypeAlias = Iterable[Model] | Mapping[str, Model]
+type Model = str | BaseEstimator
+type Models = Iterable[Model] | Mapping[str, Model]
 
 
 def adapt(model: Model, random_state: int | None = 0) -> FrameRegressor:

@@ -28,7 +28,7 @@ class Encoder:
     marked: np.ndarray
 
     @classmethod
-    def learn(cls, schema: Schema, frame: pd.DataFrame) -> "Encoder":
+    def learn(cls, schema: Schema, frame: pd.DataFrame) -> Encoder:
         columns = schema.numbers(frame, np.float64).T
         present = np.isfinite(columns)
         marked = np.flatnonzero(~present.all(axis=1))

@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from zoo.data.schema import RESERVED
-from zoo.models.abilities import Clips, Composite, Refits
+from zoo.models.abilities import Bayesian, Clips, Composite, Refits
 from zoo.trees import Forest
 from zoo.trees.merging import can_merge, merge_forests
 
@@ -40,7 +40,15 @@ def unclipped(model: Any) -> tuple[Any, float]:
     return model.unclipped() if isinstance(model, Clips) else (model, -np.inf)
 
 
-def refit(parts: Sequence[Part], frame: pd.DataFrame, y: np.ndarray) -> "WeightedSum":
+def bayesian_core(model: Any) -> Bayesian | None:
+    """The Bayesian model that makes all of this one's predictions, if there is one."""
+    first, *others = simple_parts(unclipped(model)[0])
+    return (
+        first.model if isinstance(first.model, Bayesian) and not (others or first.member) else None
+    )
+
+
+def refit(parts: Sequence[Part], frame: pd.DataFrame, y: np.ndarray) -> WeightedSum:
     """Fit the parts on other rows. Their settings, features and weights stay as they were."""
 
     def refitted(model: Any) -> Any:

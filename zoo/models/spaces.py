@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from zoo.runtime.errors import InputError
 
@@ -11,8 +11,8 @@ if TYPE_CHECKING:
 
 # A range is (low, high), (low, high, "log") or (low, high, step), and is of whole numbers if both
 # ends are ints. A list holds choices. An Optuna distribution stands for itself.
-Space: TypeAlias = Mapping[str, Any]
-Distributions: TypeAlias = "dict[str, BaseDistribution]"
+type Space = Mapping[str, Any]
+type Distributions = dict[str, BaseDistribution]
 
 
 def as_distributions(space: Space) -> Distributions:
@@ -37,7 +37,7 @@ def holds(distribution: Any, value: Any) -> bool:
     return not distribution.step or (value - distribution.low) % distribution.step == 0
 
 
-def _distribution(values: Any) -> "BaseDistribution":
+def _distribution(values: Any) -> BaseDistribution:
     from optuna import distributions
 
     if isinstance(values, distributions.BaseDistribution):

@@ -3,15 +3,13 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from zoo.data.schema import Schema
 from zoo.models.encoding import Encoder
-
-Made = TypeVar("Made")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +27,7 @@ class TrialFold:
         encoder = Encoder.learn(Schema.learn(self.train), self.train)
         return encoder.matrix(self.train, np.float32), encoder.matrix(self.test, np.float32)
 
-    def once(self, key: Hashable, make: Callable[[], Made]) -> Made:
+    def once[Made](self, key: Hashable, make: Callable[[], Made]) -> Made:
         """What `make` gave for this key the first time: a library's binned data, say."""
         if key not in self._made:
             self._made[key] = make()

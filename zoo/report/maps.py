@@ -34,7 +34,7 @@ class Overview:
     unit: str | None
 
     @classmethod
-    def read(cls, path: PathLike, needs: Sequence[str] = ()) -> "Overview":
+    def read(cls, path: PathLike, needs: Sequence[str] = ()) -> Overview:
         with rasterio.open(path) as dataset:
             if absent := [name for name in needs if name not in dataset.descriptions]:
                 raise InputError(f"{path} has no band {listing(absent)}. Give one of our maps.")
@@ -71,8 +71,13 @@ class Overview:
             return [("Map minus reference", bands["difference"], DIFFERENCES, self.unit)]
         panels = [(f"Predicted {target}", next(iter(bands.values())), VALUES, self.unit)]
         if "upper" in bands:
-            title = f"Width of the {100 * float(self.tags['interval_level']):g}% interval"
-            panels.append((title, bands["upper"] - bands["lower"], WIDTHS, self.unit))
+            title = f"Width of the {100 * float(self.tags['interval_level']):g}%"
+            kinds = {"": "prediction interval", "credible_": "credible interval of the mean"}
+            panels += [
+                (f"{title} {kind}", bands[f"{at}upper"] - bands[f"{at}lower"], WIDTHS, self.unit)
+                for at, kind in kinds.items()
+                if f"{at}upper" in bands
+            ]
         return panels
 
     def draw(
@@ -102,7 +107,7 @@ class Overview:
 
 
 def plot_map(path: PathLike, panel: int | None = None) -> Figure:
-    """A map's prediction (panel 0) and, if it has bounds, the width of its interval (panel 1)."""
+    """A map's prediction (panel 0), and the width of each kind of interval that it has."""
     overview = Overview.read(path)
     panels, (width, height) = overview.value_panels, overview.inches
     panels = panels if panel is None else [panels[panel]]

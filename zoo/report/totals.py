@@ -39,7 +39,7 @@ def plot_summary(path: PathLike, totals: pd.DataFrame) -> Figure:
     )
     with styled_figure(2 * width, height + 2.6) as figure:
         above, below = figure.subfigures(2, squeeze=False, height_ratios=[height, 2.6])[:, 0]
-        draw_panels(above, overview, overview.value_panels)
+        draw_panels(above, overview, overview.value_panels[:2])
         axes = below.subplots()
         values, errors, unit = _estimates(table, column)
         for _, colour, rows, label in _kinds(table):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from joblib.externals.loky import ProcessPoolExecutor
 from threadpoolctl import threadpool_limits
@@ -16,15 +16,12 @@ from threadpoolctl import threadpool_limits
 from zoo.runtime.progress import hidden_progress, progress
 from zoo.runtime.threads import thread_budget, thread_count
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 # A process takes seconds to import its libraries, so none starts before this much work is done.
 SECONDS_BEFORE_PROCESSES = 0.3
 _seconds_worked = 0.0
 
 
-def map_on_threads(
+def map_on_threads[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], jobs: int | None = None
 ) -> Iterator[Result]:
     """Results in order, with only a few in memory at a time. For work that releases the GIL."""
@@ -39,7 +36,7 @@ def map_on_threads(
             yield running.popleft().result()
 
 
-def map_on_processes(
+def map_on_processes[Item, Result](
     function: Callable[[Item], Result],
     items: Sequence[Item],
     description: str,
@@ -113,11 +110,15 @@ def _receive(*work: object) -> None:
     """Unpickling the work makes a new process import what it will need."""
 
 
-def _within_budget(function: Callable[[Item], Result], item: Item, threads: int) -> Result:
+def _within_budget[Item, Result](
+    function: Callable[[Item], Result], item: Item, threads: int
+) -> Result:
     with thread_budget(threads), hidden_progress():
         return function(item)
 
 
-def _in_process(function: Callable[[Item], Result], item: Item, threads: int) -> Result:
+def _in_process[Item, Result](
+    function: Callable[[Item], Result], item: Item, threads: int
+) -> Result:
     with threadpool_limits(threads):
         return _within_budget(function, item, threads)

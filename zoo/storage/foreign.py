@@ -56,6 +56,6 @@ def _known(name: str) -> bool:
         return name in _HARMLESS
     try:
         found = getattr(importlib.import_module(module), attribute)
-    except (ImportError, AttributeError):
+    except ImportError, AttributeError:
         return False
     return isinstance(found, type) and found.__module__.partition(".")[0] == package

@@ -34,6 +34,8 @@ FILES = (
     "diagnostics.csv",
     "importance.csv",
     "sensitivity.csv",
+    "parameters.csv",
+    "effects.csv",
     MODEL,
     MAP,
     "map.png",
@@ -94,7 +96,7 @@ def summarise(
     }
 
 
-def write(folder: Path, plan: Plan, findings: "Findings", predictions: pd.DataFrame) -> None:
+def write(folder: Path, plan: Plan, findings: Findings, predictions: pd.DataFrame) -> None:
     """Everything but the model and the map, which are there already."""
     from zoo.report.page.pictures import draw_all, drawings_of
     from zoo.report.page.render import render
@@ -108,6 +110,8 @@ def write(folder: Path, plan: Plan, findings: "Findings", predictions: pd.DataFr
         "diagnostics.csv": findings.diagnostics.errors,
         "importance.csv": findings.sensitivity.importance,
         "sensitivity.csv": findings.sensitivity.table,
+        "parameters.csv": findings.posterior and findings.posterior.summary,
+        "effects.csv": findings.posterior and findings.posterior.effects,
     }
     for name, table in tables.items():
         if table is not None:

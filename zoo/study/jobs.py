@@ -14,6 +14,7 @@ from zoo.assessment.sensitivity import matched_sets, pool
 from zoo.explanation.shapley import shap_values
 from zoo.mapping.rasters import predict_raster
 from zoo.models.adapter import adapt_all
+from zoo.models.parts import bayesian_core
 from zoo.report.page.findings import Findings
 from zoo.runtime.errors import InputError, warn
 from zoo.runtime.files import PathLike, check_output, whole_folder
@@ -82,6 +83,9 @@ def run(
         alarms = skill_alarms(chosen, results.predictions["mean"], plan.plots.X)
         for alarm in alarms:
             warn(alarm)
+        posterior = core.posterior() if (core := bayesian_core(model)) else None
+        if posterior and not posterior.converged:
+            alarms.append("The sampler did not converge, so do not report its posterior.")
         summary = folder.summarise(plan, name, scored_as, chosen, plan.alarms + alarms)
         summary |= summarise_choices(model)
         save(model, draft / folder.MODEL)
@@ -94,7 +98,8 @@ def run(
             totals = study_totals(plan, model, path, zones, design)
             summary |= {"mapped_cells": written.mapped_cells, "unseen_classes": written.unseen}
             summary |= folder.without_nan(totals.iloc[0][_OF_THE_WHOLE].to_dict())
-            summary |= {"n_refits": settings.n_refits, "map_hash": folder.sha256(path)}
+            summary["n_refits"] = 0 if posterior else settings.n_refits
+            summary["map_hash"] = folder.sha256(path)
         log.info("Writing the report.")
         X, predictions = plan.plots.X, plan.with_table_rows(chosen)
         findings = Findings(
@@ -107,6 +112,7 @@ def run(
             shap_values(model, X, most_rows=_EXPLAINED_PLOTS, random_state=settings.seed),
             path if settings.rasters else None,
             totals,
+            posterior,
         )
         if moran := findings.diagnostics.moran:
             summary |= folder.without_nan({"morans_i": moran.i, "morans_p": moran.p})

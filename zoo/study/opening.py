@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 
@@ -23,7 +23,7 @@ from zoo.study.settings import ANALYSIS_OPTIONS, Settings
 from zoo.uncertainty.calibrated import Calibrated
 from zoo.validation.loop import cross_validate
 
-Source: TypeAlias = PathLike | pd.DataFrame | folder.Study
+type Source = PathLike | pd.DataFrame | folder.Study
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,7 @@ import pandas as pd
 
 from zoo.assessment.alarms import data_alarms
 from zoo.data.plots import Plots, count_reasons, read_plots
-from zoo.data.schema import CLUSTER, FOLD, GROUP, PLACE, SCORED, TIME
-from zoo.data.stack import Stack
+from zoo.data.schema import CLUSTER, FOLD, GROUP, PLACE, SCORED, TIME, UNMAPPED_GROUP
 from zoo.models.adapter import Adapted, adapt, adapt_all
 from zoo.models.base import FrameRegressor
 from zoo.runtime.errors import InputError, ZooError, warn
@@ -50,7 +49,7 @@ class Plan:
     @classmethod
     def make(
         cls, source: Any, settings: Settings, *, validates: bool = True, tune: bool = False
-    ) -> "Plan":
+    ) -> Plan:
         settings = settings.model_copy(update={"models": settings.models or (DEFAULT_MODEL,)})
         fits_in_a_row = 1 + validates * math.ceil(settings.n_folds / thread_count())
         candidates = make_candidates(settings, fits_in_a_row, tune)
@@ -74,9 +73,15 @@ class Plan:
             "cv": None if own_folds else settings.cv or "knndm",
         }
         settings = plots.options.model_copy(update=resolved)  # type: ignore[assignment]
-        return cls(settings, replace(plots, X=inner.marked(plots.X)), folds, candidates, alarms)
+        X = inner.marked(plots.X)
+        # A blend that leaned on groups which its map will lack would flatter that map.
+        if plots.groups_unmapped and not any(
+            GROUP in _innermost(each).reserved_columns for each in candidates.values()
+        ):
+            X = X.rename(columns={GROUP: UNMAPPED_GROUP})
+        return cls(settings, replace(plots, X=X), folds, candidates, alarms)
 
-    def with_settings(self, settings: Settings) -> "Plan":
+    def with_settings(self, settings: Settings) -> Plan:
         """For settings that differ only in how the fitted model is analysed."""
         return replace(self, settings=settings)
 
@@ -105,7 +110,7 @@ class Plan:
         log.info(f"Fitting {', '.join(self.candidates)}.")
         try:
             model = self.calibrated().fit(self.plots.X, self.y)
-        except (ZooError, MemoryError):
+        except ZooError, MemoryError:
             raise
         except Exception as error:  # each library has errors of its own
             remedy = "Check --set." if self.settings.params else "Choose another with --models."
@@ -164,9 +169,8 @@ class Plan:
         """Fail now, not after the fitting, if a model could not be saved or mapped."""
         X = self.plots.X.drop(columns=[FOLD, SCORED], errors="ignore")
         rows = np.random.default_rng(0).permutation(len(X))[:200]
-        for name, model in adapt_all(self.candidates).items():
-            while isinstance(model, Tuned | Selected) and hasattr(model, "estimator"):
-                model = adapt(model.estimator)
+        for name, candidate in self.candidates.items():
+            model = _innermost(candidate)
             if will_map:
                 self._check_mappable(name, model)
             if isinstance(model, Adapted):
@@ -182,9 +186,20 @@ class Plan:
             raise InputError(
                 f"The model {name!r} needs a date, which rasters lack. Choose another."
             )
-        if GROUP in model.reserved_columns and self.settings.group:
-            with Stack(self.settings.rasters) as stack:
-                stack.select([self.settings.group])
+        if GROUP in model.reserved_columns and self.plots.groups_unmapped:
+            group = self.settings.group
+            raise InputError(
+                f"The model {name!r} needs each cell's group, but no band named {group!r} gives "
+                f"the plots' groups. Add one with --rasters {group}=FILE, in the codes of their "
+                "column; or name a band that the table lacks in --group; or leave out --group."
+            )
+
+
+def _innermost(candidate: Any) -> FrameRegressor:
+    model = adapt(candidate)
+    while isinstance(model, Tuned | Selected) and hasattr(model, "estimator"):
+        model = adapt(model.estimator)
+    return model
 
 
 def _splitter(settings: Settings, plots: Plots) -> Splitter:

@@ -21,7 +21,7 @@ _MARGIN = 3
 _DEEP = 16
 
 
-def compile_trees(model: Any, *, eager: bool = False, rows: int | None = None) -> "CompiledTrees":
+def compile_trees(model: Any, *, eager: bool = False, rows: int | None = None) -> CompiledTrees:
     """Give a fitted regressor a faster `predict`, if it is made of trees.
 
     Parameters

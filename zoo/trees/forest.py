@@ -135,7 +135,7 @@ class Forest:
         return starts(self.tree_sizes)
 
     @cached_property
-    def _predictor(self) -> "Predictor":
+    def _predictor(self) -> Predictor:
         from zoo.trees.predictor import Predictor
 
         return Predictor(self)

@@ -36,7 +36,7 @@ class Journal:
     data_hash: str
 
     @classmethod
-    def open(cls, *data: Any) -> "Journal":
+    def open(cls, *data: Any) -> Journal:
         folder = _folder.get()
         if folder is None:
             return cls(None, "")

@@ -38,7 +38,7 @@ class Member:
     @classmethod
     def of(
         cls, model: FrameRegressor, space: Space | None, n_plots: int, shortcuts: bool = True
-    ) -> "Member":
+    ) -> Member:
         """Without a `space` it is the model's own, less the settings that the user has fixed."""
         own = _unwrapped(model)
         current, parameters = own.get_params(), signature(type(own)).parameters

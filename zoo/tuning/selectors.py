@@ -45,19 +45,30 @@ def stepwise(
     model: FrameRegressor, frame: pd.DataFrame, y: np.ndarray, features: list[str]
 ) -> Iterator[Step]:
     """In least squares, the most significant feature enters, and any that no longer is leaves."""
+    return ((kept, None) for kept in _steps(frame, y, features, MOST_STEPS, at_least=1))
+
+
+def significant_features(frame: pd.DataFrame, y: np.ndarray, features: list[str]) -> list[str]:
+    """Where `stepwise` ends, with a step for every three plots at most. It may keep nothing."""
+    return [[], *_steps(frame, y, features, min(MOST_STEPS, len(y) // 3), at_least=0)][-1]
+
+
+def _steps(
+    frame: pd.DataFrame, y: np.ndarray, features: list[str], most: int, at_least: int
+) -> Iterator[list[str]]:
     columns = _columns(frame, features)
     kept: list[str] = []
-    for _ in range(min(MOST_STEPS, 2 * len(features))):
+    for _ in range(min(most, 2 * len(features))):
         entering = _log_p_values(columns, y, kept, [name for name in features if name not in kept])
         best = min(entering, key=entering.__getitem__, default=None)
-        if best is None or (kept and entering[best] > np.log(P_TO_ENTER)):
+        if best is None or (len(kept) >= at_least and entering[best] > np.log(P_TO_ENTER)):
             return
         kept = [*kept, best]
         for name in kept[:-1]:
             others = [each for each in kept if each != name]
             if _log_p_values(columns, y, others, [name])[name] > np.log(P_TO_LEAVE):
                 kept = others
-        yield kept, None
+        yield kept
 
 
 def forward(

@@ -48,7 +48,7 @@ class Applicability:
         frame: pd.DataFrame,
         weights: Mapping[str, float],
         splits: Sequence[Split],
-    ) -> "Applicability":
+    ) -> Applicability:
         features = encoder.schema.features
         for name in weights.keys() - set(features):
             raise InputError(f"The weights name {name!r}, no feature. {choices(name, features)}")

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from zoo.data.schema import FOLD, SCORED
+from zoo.data.schema import FOLD, GROUP, SCORED, as_classes, class_codes
 from zoo.explanation.variants import influence
 from zoo.models.abilities import KeepsOutOfFold, gives_intervals
 from zoo.models.adapter import Model, adapt, default_name
 from zoo.models.base import FrameRegressor, in_crs
 from zoo.models.encoding import Encoder
+from zoo.models.parts import bayesian_core
+from zoo.models.posterior import CREDIBLE_COLUMNS
 from zoo.runtime.errors import InputError
 from zoo.uncertainty.applicability import APPLICABILITY_COLUMNS, Applicability
 from zoo.uncertainty.conformal import conformal_quantile, plots_needed
@@ -19,6 +21,8 @@ from zoo.uncertainty.scale import learn_scale
 from zoo.validation.folds import Folds, make_folds
 from zoo.validation.knndm import InnerFolds
 from zoo.validation.loop import INTERVAL_COLUMNS, cross_validate, lower_limit
+
+_SINCE_FORMAT_2 = ("applicability_", "held_out_", "groups_")
 
 
 class Calibrated(FrameRegressor):
@@ -100,11 +104,23 @@ class Calibrated(FrameRegressor):
         values = self._where_usable(frame, 2, self.applicability_.at)
         return pd.DataFrame(values.T, frame.index, APPLICABILITY_COLUMNS, copy=False)
 
+    def predict_credible(self, X: Any) -> pd.DataFrame:
+        """A Bayesian model's interval of the mean, as its posterior gives it."""
+        frame, core = self._bind(X), bayesian_core(self)
+        if core is None:
+            raise InputError("Only a Bayesian model, such as `bhm`, has credible intervals.")
+
+        def bounds(rows: pd.DataFrame) -> np.ndarray:
+            return core.predict_credible(rows, self.level)[list(CREDIBLE_COLUMNS)].to_numpy().T
+
+        values = self._where_usable(frame, 2, bounds)
+        return pd.DataFrame(values.T, frame.index, CREDIBLE_COLUMNS, copy=False)
+
     def unclipped(self) -> tuple[FrameRegressor, float]:
         return self.estimator_, self.lower_limit_
 
     def set_state(self, state: dict[str, Any]) -> None:
-        super().set_state({"applicability_": None, "held_out_": None} | state)  # not in format 1
+        super().set_state(dict.fromkeys(_SINCE_FORMAT_2) | state)
 
     def _predict(self, frame: pd.DataFrame) -> np.ndarray:
         values = self._where_usable(frame, 1, lambda rows: self.estimator_.predict(rows)[None])
@@ -150,7 +166,16 @@ class Calibrated(FrameRegressor):
                 "reach": conformal_quantile(self.scores_, self.level) * above,
             }
         )
+        self.groups_ = self._calibrated_groups(frame, folds)
         self.applicability_ = self._learn_applicability(frame, folds)
+
+    def _calibrated_groups(self, frame: pd.DataFrame, folds: Folds) -> list[str] | None:
+        """The groups that the scale holds for, or None if it holds for any."""
+        if self.scale_ is None or GROUP not in self.reserved_columns or GROUP not in frame:
+            return None
+        groups = as_classes(frame[GROUP]).remove_unused_categories()
+        seen = [np.isin(groups.codes[test], groups.codes[train]) for train, test in folds.splits]
+        return list(groups.categories) if np.concatenate(seen).mean() > 0.5 else None
 
     def _learn_applicability(self, frame: pd.DataFrame, folds: Folds) -> Applicability | None:
         weights, features = self.applicability, self.schema_.features
@@ -188,7 +213,10 @@ class Calibrated(FrameRegressor):
         values = np.array(
             [prediction, prediction - quantile * below, prediction + quantile * above]
         )
-        if self.schema_.categories and (unseen := self.schema_.unseen(frame)).any():
+        unseen = self.schema_.unseen(frame)
+        if self.groups_ is not None:
+            unseen |= class_codes(frame[GROUP], self.groups_) < 0 if GROUP in frame else True
+        if unseen.any():
             tails = [50 * (1 - level), 50 * (1 + level)]
             low, high = np.interp(tails, np.arange(101), self.target_percentiles_)
             values[1, unseen] = np.minimum(values[1, unseen], low)

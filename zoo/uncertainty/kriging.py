@@ -37,7 +37,7 @@ class Kriging:
         around = (_Neighbours(self._tree, self.residuals, part) for part in parts)
         return np.concatenate([each.estimates(self.range, [self.nugget])[0] for each in around])
 
-    def among(self, points: np.ndarray) -> "Kriging":
+    def among(self, points: np.ndarray) -> Kriging:
         """The kriging of only the residuals at these points."""
         kept = KDTree(points).query(self.points)[0] < 1e-3
         if not kept.any():

@@ -34,7 +34,7 @@ class Correlation:
     @classmethod
     def learn(
         cls, points: np.ndarray, z: np.ndarray, folds: np.ndarray, shortest: float, longest: float
-    ) -> "Correlation":
+    ) -> Correlation:
         """From out-of-fold errors of unit variance, at points in metres.
 
         Only errors of one fold are compared. Like a map's, they come from one model, whereas two

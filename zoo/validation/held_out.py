@@ -17,7 +17,7 @@ class HeldOut:
     n_rows: int
 
     @classmethod
-    def of(cls, folds: Folds, y: np.ndarray) -> "HeldOut":
+    def of(cls, folds: Folds, y: np.ndarray) -> HeldOut:
         tests = [test for _, test in folds.splits]
         rows = np.concatenate(tests)
         return cls(rows, np.repeat(np.arange(len(tests)), [*map(len, tests)]), y[rows], len(y))

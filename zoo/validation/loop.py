@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,6 @@ from zoo.runtime.tasks import map_on_processes
 from zoo.validation.folds import Folds
 
 INTERVAL_COLUMNS = ("prediction", "lower", "upper")
-Result = TypeVar("Result")
 # Gets a fold's fitted model, and the positions of its training and test rows.
 Inspector = Callable[[FrameRegressor, np.ndarray, np.ndarray], Any]
 
@@ -40,7 +39,7 @@ class OutOfFold:
     failures: dict[str, str]
     findings: dict[str, list[Any]] = field(default_factory=dict)
 
-    def require_any(self) -> "OutOfFold":
+    def require_any(self) -> OutOfFold:
         if not self.predictions:
             name, cause = next(iter(self.failures.items()))
             raise InputError(f"The model {name!r} cannot be fitted. {cause}")
@@ -91,7 +90,7 @@ def cross_validate(
     return OutOfFold(predictions, failures, findings)
 
 
-def attempt(predict: Callable[[], Result]) -> Result | str:
+def attempt[Result](predict: Callable[[], Result]) -> Result | str:
     """Predictions, or why there are none: one model's failure must not cost the others' results."""
     try:
         predicted = predict()

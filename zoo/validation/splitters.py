@@ -34,7 +34,7 @@ class Sample:
     scored: np.ndarray
 
     @classmethod
-    def of(cls, X: Any, groups: Any = None) -> "Sample":
+    def of(cls, X: Any, groups: Any = None) -> Sample:
         rows = X.shape[0] if hasattr(X, "shape") else len(X)
         frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(index=range(rows))
         memberships = [np.arange(rows)]

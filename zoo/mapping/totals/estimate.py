@@ -16,12 +16,13 @@ from zoo.mapping.rasters import cell_features
 from zoo.mapping.totals import errors
 from zoo.mapping.totals.assisted import FEWEST_UNITS, assisted_means
 from zoo.mapping.totals.sums import ZonedMap, ZoneSums
-from zoo.models.parts import WeightedSum
+from zoo.models.parts import WeightedSum, bayesian_core
 from zoo.runtime.threads import one_blas_thread
 from zoo.uncertainty.calibrated import Calibrated
 from zoo.validation.units import variance_of_mean
 
 MOST_OUTSIDE = 0.2
+POSTERIOR_DRAWS = 250
 
 
 @dataclass(frozen=True)
@@ -107,8 +108,12 @@ def _probe(
     model, grid = evidence.model, zoned.grid
     rows, columns = np.divmod(cells, grid.width)
     prediction, upper = sample_cells(zoned.stack, cells)[0].T[:2].astype(float)
-    predict = partial(_predict, cell_features(model, evidence.rasters, cells), model.lower_limit_)
-    refits = over_refits(model, evidence.X, evidence.y, evidence.units, predict, n_refits, seed)
+    frame, least = cell_features(model, evidence.rasters, cells), model.lower_limit_
+    if core := bayesian_core(model):
+        refits: Any = core.predict_draws(frame, POSTERIOR_DRAWS).clip(least)
+    else:
+        predict = partial(_predict, frame, least)
+        refits = over_refits(model, evidence.X, evidence.y, evidence.units, predict, n_refits, seed)
     points = ground_points(*grid.coordinates(rows + 0.5, columns + 0.5), grid.crs)
     return errors.Probes(points, upper - prediction, np.array(refits))
 

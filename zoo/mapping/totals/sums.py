@@ -34,10 +34,10 @@ class Tally:
     slots: np.ndarray
 
     @classmethod
-    def empty(cls, codes: np.ndarray, n_slots: int) -> "Tally":
+    def empty(cls, codes: np.ndarray, n_slots: int) -> Tally:
         return cls(codes, np.zeros((len(codes), len(SUMS))), np.full((len(codes), n_slots), EMPTY))
 
-    def plus(self, other: "Tally", n_slots: int) -> "Tally":
+    def plus(self, other: Tally, n_slots: int) -> Tally:
         """It may reuse its own arrays. Halving the slots gives the sample that fewer would have."""
         codes, total = np.union1d(self.codes, other.codes), self
         if len(codes) > len(self.codes) or n_slots < self.slots.shape[1]:
@@ -102,7 +102,7 @@ class ZonedMap:
             bounds = np.nan_to_num(shapely.bounds(zones.shapes)).clip(-1, 2**40)
             self._boxes = np.hstack([np.floor(bounds[:, :2]), np.ceil(bounds[:, 2:])]).astype(int)
 
-    def __enter__(self) -> "ZonedMap":
+    def __enter__(self) -> ZonedMap:
         self.stack.__enter__()
         return self
 

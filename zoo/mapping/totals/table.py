@@ -35,7 +35,7 @@ class Density:
     hectares: float
 
     @classmethod
-    def of(cls, unit: str | None) -> "Density":
+    def of(cls, unit: str | None) -> Density:
         if not unit:
             return cls(None, None, 1.0)
         plain = re.sub("[−–]", "-", unicodedata.normalize("NFKC", unit)).replace("^", "")
@@ -45,7 +45,7 @@ class Density:
         area = re.sub("m$", "m2", found[2].lower())
         return cls(unit, found[1].strip() + (found[3] or ""), HECTARES[_SPELLINGS.get(area, area)])
 
-    def is_like(self, other: "Density") -> bool:
+    def is_like(self, other: Density) -> bool:
         own, theirs = (
             (re.sub(r"^(t|tonnes?)\b", "Mg", each.amount or str(each.unit)), str(each.hectares))
             for each in (self, other)

@@ -10,6 +10,7 @@ from zoo.assessment.diagnostics import Diagnostics
 from zoo.assessment.sensitivity import Sensitivity
 from zoo.explanation.shapley import ShapValues
 from zoo.mapping.totals.estimate import MOST_OUTSIDE
+from zoo.models.posterior import Posterior
 from zoo.report.words import number
 
 _SATURATED, _FEWEST_PLOTS, _POOR_COVERAGE = 0.5, 20, 0.1
@@ -28,6 +29,7 @@ class Findings:
     shap: ShapValues
     map: Path | None
     totals: pd.DataFrame | None
+    posterior: Posterior | None
 
     @property
     def cautions(self) -> list[str]:

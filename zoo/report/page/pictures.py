@@ -6,7 +6,7 @@ from functools import partial
 
 from matplotlib.figure import Figure
 
-from zoo.report import explanations, maps, models, residuals, robustness
+from zoo.report import explanations, maps, models, posteriors, residuals, robustness
 from zoo.report.page.findings import Findings
 from zoo.report.totals import plot_totals
 from zoo.runtime.tasks import map_on_processes
@@ -42,6 +42,15 @@ def drawings_of(findings: Findings) -> dict[str, Drawing]:
         drawings["variogram"] = partial(residuals.plot_variogram, diagnostics, unit)
     if len(diagnostics.correlations) > 1:
         drawings["correlations"] = partial(residuals.plot_correlations, diagnostics, leading)
+    if posterior := findings.posterior:
+        drawings |= {
+            "traces": partial(posteriors.plot_traces, posterior),
+            "posteriors": partial(posteriors.plot_posteriors, posterior),
+        }
+        if posterior.effects["group"].nunique() > 2:
+            drawings["group-effects"] = partial(posteriors.plot_group_effects, posterior, unit)
+        if findings.map:
+            drawings["credible-width"] = partial(maps.plot_map, findings.map, 2)
     if findings.map and findings.totals is not None:
         drawings |= {
             "map": partial(maps.plot_map, findings.map),

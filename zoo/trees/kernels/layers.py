@@ -79,7 +79,7 @@ def _partition(forest: Forest) -> list[range]:
         if used.max() >= _DONE - 1:
             firsts.append(tree)
             used = own
-    return list(map(range, firsts, [*firsts[1:], forest.n_trees]))
+    return list(map(range, firsts, [*firsts[1:], forest.n_trees], strict=True))
 
 
 def _breadth_first(forest: Forest, trees: range) -> tuple[np.ndarray, ...]:

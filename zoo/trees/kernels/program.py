@@ -57,7 +57,7 @@ class _Places(NamedTuple):
     middle: np.ndarray
     high: np.ndarray
 
-    def of(self, nodes: np.ndarray) -> "_Places":
+    def of(self, nodes: np.ndarray) -> _Places:
         return _Places(*(column[nodes] for column in self))
 
 

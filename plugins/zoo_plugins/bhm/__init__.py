@@ -1,0 +1,1 @@
+"""The Bayesian hierarchical model, its samplers, and predictions from its draws."""
