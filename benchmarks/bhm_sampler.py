@@ -60,7 +60,7 @@ def agreement() -> None:
     for label, (X, y, settings) in cases.items():
         ours = zoo.create("bhm", draws=10_000, **settings).fit(X, y)
         theirs = zoo.create("bhm", sampler="nuts", doublings=0, **settings).fit(X, y)
-        both, z = [each.to_inference_data().posterior for each in (ours, theirs)], []
+        both, z = [each.to_inference_data().posterior.dataset for each in (ours, theirs)], []
         for method, share in statistics:
             measure = {"mean": "mean", "sd": "std"}.get(method, method)
             a, b = (
@@ -81,7 +81,7 @@ def speed() -> None:
     import pymc
 
     def least_ess(data: object) -> float:
-        return min(float(each.min()) for each in arviz.ess(data).values())
+        return min(float(each.min()) for each in arviz.ess(data.posterior.dataset).values())
 
     rows = []
     for count in (87, 2000):
@@ -128,7 +128,7 @@ def scaling() -> None:
 
 def every_draw(model: object, cells: pd.DataFrame) -> np.ndarray:
     """The usual way: simulate a new plot under each draw, and take the quantiles."""
-    draws = model.to_inference_data().posterior.stack(sample=["chain", "draw"])
+    draws = model.to_inference_data().posterior.dataset.stack(sample=["chain", "draw"])
     random, bounds = np.random.default_rng(0), []
     for start in range(0, len(cells), 1000):
         rows = cells[start : start + 1000]
@@ -141,7 +141,7 @@ def every_draw(model: object, cells: pd.DataFrame) -> np.ndarray:
 
 def exact_bounds(model: object, cells: pd.DataFrame) -> np.ndarray:
     """The same quantiles without the simulation's noise."""
-    draws = model.to_inference_data().posterior.stack(sample=["chain", "draw"])
+    draws = model.to_inference_data().posterior.dataset.stack(sample=["chain", "draw"])
     nu, scales = draws["nu"].to_numpy(), draws["sigma"].to_numpy() * model.y_sd_
 
     def quantile(means: np.ndarray, group: int, share: float) -> float:

@@ -3,6 +3,7 @@ import pytest
 from helpers import linear_table
 
 import zoo
+from zoo.models.abilities import Bayesian
 from zoo.models.parts import refit, simple_parts
 from zoo.models.registry import registered
 from zoo.validation.splitters import Sample
@@ -47,7 +48,8 @@ def test_a_refit_on_the_same_rows_is_the_model(name):
     model = zoo.Calibrated(model, cv=zoo.KFold(2)).fit(X, y).estimator_
     marked = X.assign(_fold=zoo.KFold(2).assign(Sample.of(X)).labels[0])
     again = refit(simple_parts(model), marked, y)
-    np.testing.assert_allclose(again.predict(X), model.predict(X), rtol=1e-5)
+    monte_carlo = 0.005 * y.std() if isinstance(model, Bayesian) else 0
+    np.testing.assert_allclose(again.predict(X), model.predict(X), rtol=1e-5, atol=monte_carlo)
 
 
 def test_its_map_is_its_table(scene, scene_options, landscape):

@@ -56,7 +56,7 @@ def test_extract_fit_and_predict_agree(cli, inputs, scene, landscape):
     assert cli("predict", "model.zoo", scene / "predictors.tif", "--out", "map.tif")[0] == 0
     rows = pd.read_csv("rows.csv")
     pd.testing.assert_frame_equal(rows.iloc[:, :-3], pd.read_csv("table.csv"))
-    pixels = read_tif("map.tif").reshape(3, -1)[:, landscape.grid.cells(rows["x"], rows["y"])]
+    pixels = read_tif("map.tif")[:3].reshape(3, -1)[:, landscape.grid.cells(rows["x"], rows["y"])]
     np.testing.assert_allclose(pixels.T, rows[["prediction", "lower", "upper"]], rtol=1e-6)
 
     status, _, error = cli("predict", "model.zoo", scene / "mask.tif", "--out", "other.tif")

@@ -28,7 +28,7 @@ def test_the_amazons_score_tells_the_truth(
         **options,
     )
     truth = read_tif(amazon / "truth.tif")[0]
-    prediction, lower, upper = read_tif(tmp_path / "map.tif")[:, truth > 0]
+    prediction, lower, upper = read_tif(tmp_path / "map.tif")[:3, truth > 0]
     truth = truth[truth > 0]
     true_rmse = np.sqrt(np.mean((prediction - truth) ** 2))
     assert study.summary["mapped_cells"] == 1_340_021

@@ -241,7 +241,8 @@ def two_targets(y):
 @pytest.mark.parametrize(
     ("model", "target", "reason"),
     [
-        (XGB(booster="dart"), None, "dart"),
+        (XGB(rate_drop=0.5), None, "Dropout"),
+        (XGB(one_drop=True), None, "Dropout"),
         (XGB(booster="gblinear"), None, "gblinear"),
         (XGB(objective="reg:logistic"), lambda y: y / y.max(), "link"),
         (XGB(), two_targets, "several outputs"),

@@ -70,7 +70,7 @@ def metric_crs(x: np.ndarray, y: np.ndarray, crs: CRS) -> CRS:
         ]
         if np.abs(np.array(steps) - 1).max() < 0.01:
             return crs
-    lon, lat, _ = _transformer(_GEOCENTRIC, LON_LAT).transform(*points.mean(axis=0))
+    lon, lat = _transformer(_GEOCENTRIC, LON_LAT).transform(*points.mean(axis=0))[:2]
     return CRS(f"+proj=aeqd +lat_0={lat:.1f} +lon_0={lon:.1f} +datum=WGS84 +units=m")
 
 

@@ -26,7 +26,8 @@ def plot_posteriors(posterior: Posterior, parameters: Sequence[str] | None = Non
     """Each chain's histogram, of the same parameters as in `plot_traces`."""
 
     def draw(axes: Axes, chains: np.ndarray) -> None:
-        axes.hist(chains.T, np.linspace(*np.quantile(chains, [0.001, 0.999]), 25), histtype="step")
+        low, high = np.quantile(chains, [0.001, 0.999])
+        axes.hist(chains.T, np.linspace(low, high, 25), histtype="step")
         axes.set_yticks([])
 
     return _by_parameter(posterior, parameters, draw, "Value, on the standardised scale")

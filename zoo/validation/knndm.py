@@ -113,7 +113,7 @@ class KNNDM(Splitter):
             folds[order[alone]] = np.arange(alone.sum())
             # Dealing the rest in order puts neighbours in different folds.
             rest = np.arange((~alone).sum())
-            folds[order[~alone]] = alone.sum() + rest % max(1, n_folds - alone.sum())
+            folds[order[~alone]] = alone.sum() + rest % max(1, n_folds - int(alone.sum()))
             fold_sizes = np.bincount(folds[clusters], sizes)
             if fold_sizes.max() <= limit and np.count_nonzero(fold_sizes) >= smallest:
                 yield folds[clusters]

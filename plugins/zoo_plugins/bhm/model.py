@@ -21,6 +21,7 @@ from zoo_plugins.bhm.problem import Layout, Priors, Problem
 from zoo_plugins.bhm.selection import Names, named, stepwise_by_group
 
 _WARMUP = {"gibbs": 200, "nuts": 1000}
+_CHOICES: dict[str, list] = {"sampler": [*_WARMUP], "selection": [None, "shrink", "stepwise"]}
 _NO_GROUP = "(no group)"
 _MOST_VALUES, _ROWS_AT_A_TIME = 2**28, 32_768
 
@@ -61,6 +62,10 @@ class BHMRegressor(FrameRegressor):
     shifts_
         What the predictions of each group, then of a new one, gain if errors are clearly skewed.
     """
+
+    fixed_: list[str]
+    varying_: list[str]
+    shrinks_: bool
 
     def __init__(
         self,
@@ -126,7 +131,7 @@ class BHMRegressor(FrameRegressor):
         return self._named_draws.posterior(self.y_mean_, self.y_sd_, self.sds_)
 
     def to_inference_data(self) -> Any:
-        """The draws for ArviZ, on the standardised scale."""
+        """The draws as ArviZ takes them, an `xarray.DataTree`, on the standardised scale."""
         return self._named_draws.inference_data()
 
     def refitted(self, X: pd.DataFrame, y: np.ndarray) -> BHMRegressor:
@@ -180,7 +185,7 @@ class BHMRegressor(FrameRegressor):
             self.shifts_ = errors.mean() * np.r_[scales / typical, 1]
 
     def _check_settings(self) -> None:
-        for name, known in [("sampler", [*_WARMUP]), ("selection", [None, "shrink", "stepwise"])]:
+        for name, known in _CHOICES.items():
             if getattr(self, name) not in known:
                 choices = listing(filter(None, known))
                 raise InputError(
@@ -188,7 +193,8 @@ class BHMRegressor(FrameRegressor):
                 )
         for name, least in [("chains", 1), ("draws", 20), ("warmup", 0), ("doublings", 0)]:
             value = getattr(self, name)
-            if not (value >= least if isinstance(value, Integral) else value is None and not least):
+            optional = value is None and not least
+            if not (optional or (isinstance(value, Integral) and int(value) >= least)):
                 raise InputError(f"{name} cannot be {value!r}. Give a whole number from {least}.")
 
     def _choose_features(self, frame: pd.DataFrame, y: np.ndarray) -> None:

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from zoo.models.posterior import INTERCEPT, POPULATION, Posterior
-from zoo.runtime.errors import InputError
 from zoo_plugins.bhm.convergence import convergence, failing
 
 
@@ -76,19 +75,13 @@ class NamedDraws:
     def inference_data(self) -> Any:
         import xarray
 
-        try:
-            import arviz
-        except ImportError as error:
-            raise InputError(
-                "This needs ArviZ. Install carbon-zoo with its extra [nuts]."
-            ) from error
         chains, draws = self.parts["nu"].shape
         leading = {"chain": np.arange(chains), "draw": np.arange(draws)}
         arrays = {
             name: xarray.DataArray(values.astype(float), leading | dims, [*leading, *dims])
             for name, (values, dims) in self.variables.items()
         }
-        return arviz.convert_to_inference_data(xarray.Dataset(arrays))
+        return xarray.DataTree.from_dict({"posterior": xarray.Dataset(arrays)})
 
 
 def _described(draws: np.ndarray) -> pd.DataFrame:

@@ -92,7 +92,7 @@ def _solve(
     angles: np.ndarray,
     table: np.ndarray,
 ) -> np.ndarray:
-    """By Newton's method: the h within which sin × shift + cos × scale × t lies with this chance."""
+    """By Newton's method: the h that bounds sin × shift + cos × scale × t with this chance."""
     found, half = np.empty(len(angles)), 1.0
     for knot, angle in enumerate(angles):
         sin, cos, low, high = np.sin(angle), np.cos(angle), 0.0, np.inf

@@ -31,7 +31,7 @@ class Priors:
 
     def __post_init__(self) -> None:
         for name in (each.name for each in fields(self)):
-            if not (isinstance(value := getattr(self, name), Real) and 0 < value < np.inf):
+            if not (isinstance(value := getattr(self, name), Real) and 0 < float(value) < np.inf):
                 raise InputError(f"prior_{name} cannot be {value!r}. Give a number above 0.")
 
 

@@ -31,8 +31,10 @@ def convert(model: Any) -> Forest:
     learner = ubjson.loads(bytes(booster.save_raw("ubj")))["learner"]
     settings, ensemble = learner["learner_model_param"], learner["gradient_booster"]
     objective = learner["objective"]["name"]
-    if ensemble["name"] != "gbtree" or "weight_drop" in ensemble:
-        raise NotCompilable(f"XGBoost's {ensemble['name']} booster is not a plain sum of trees.")
+    if ensemble["name"] != "gbtree":
+        raise NotCompilable(f"XGBoost's {ensemble['name']} booster is not a sum of trees.")
+    if "weight_drop" in ensemble["model"]:
+        raise NotCompilable("Dropout gives each of XGBoost's trees a weight of its own.")
     if objective not in _LINKS:
         raise NotCompilable(f"XGBoost's objective {objective} has an unknown link.")
     if int(settings["num_target"]) > 1 or int(settings["num_class"]) > 1:
