@@ -146,20 +146,43 @@ def test_awkward_tables_fit():
         for settings in (
             {},
             {"selection": "stepwise"},
-            {"varying": "a,again,constant", "fixed": "b"},
+            {"varying": "a,again,constant", "fixed": "*"},
         ):
             model = zoo.create("bhm", **settings).fit(X, y)
             assert model.converged_ and model.score(X, y) > 0.6 and "kind" not in model.fixed_
-    bare = zoo.create("bhm").fit(X, np.where(X["_group"] == "oak", 0, y)).predict(X)
-    assert np.abs(bare[X["_group"] == "oak"]).max() < 1
 
 
-def test_skewed_errors_leave_the_mean_unbiased_and_outliers_move_nothing():
+@pytest.mark.parametrize("grouped", [False, True])
+def test_treeless_plots_do_not_flatten_the_slopes(grouped):
     random = np.random.default_rng(0)
-    X = pd.DataFrame({"a": random.normal(size=1000)})
-    model = zoo.create("bhm").fit(X, 5 * X["a"] + random.lognormal(3, 1, 1000))
-    assert model.predict(X.assign(a=0.0))[0] == pytest.approx(np.exp(3.5), rel=0.1)
-    assert not zoo.create("bhm").fit(*stands()).shifts_.any()
+    X = pd.DataFrame({"cover": random.random(200)})
+    y = np.where(random.random(200) < X["cover"] ** 2, random.gamma(4, 30, 200), 0)
+    X = X.assign(_group=np.arange(200) % 20) if grouped else X
+    model = zoo.create("bhm").fit(X, y)
+    assert model.converged_ and model.predict(X).mean() == pytest.approx(y.mean(), rel=1e-4)
+    assert model.score(X, y) > 0.9 * zoo.create("ols").fit(X[["cover"]], y).score(X[["cover"]], y)
+
+
+def test_skewed_errors_leave_the_mean_and_its_interval_right():
+    found, middle = [], pd.DataFrame({"a": [0.5]})
+    for random in np.random.default_rng(0).spawn(100):
+        X = pd.DataFrame({"a": random.random(50)})
+        y = (50 + 100 * X["a"]) * random.lognormal(-0.18, 0.6, 50)
+        model = zoo.create("bhm", chains=1, doublings=None).fit(X, y)
+        found.append(model.predict_credible(middle).iloc[0])
+    mean, lower, upper = np.transpose(found)
+    assert mean.mean() == pytest.approx(100, abs=3)
+    assert np.mean((lower < 100) & (upper > 100)) > 0.82
+    assert model.predict(middle) > model.set_params(shift=False).fit(X, y).predict(middle)
+
+
+def test_plots_without_a_group_are_a_group_and_a_recoded_group_is_no_feature():
+    X, y = stands(world=3)
+    gaps = X.assign(_group=X["_group"].replace("oak", None))
+    expected = zoo.create("bhm").fit(X, y).predict(X)
+    np.testing.assert_allclose(zoo.create("bhm").fit(gaps, y).predict(gaps), expected, atol=0.5)
+    X["code"] = np.r_[2, 2, np.arange(2, 90) % 3]
+    assert zoo.create("bhm", fixed=X.columns.drop("_group")).fit(X, y).fixed_ == ["a", "b"]
 
 
 def test_the_default_copes_with_more_features_than_plots():
@@ -237,6 +260,20 @@ def test_groups_that_the_rasters_lack_stop_bhm_and_stay_out_of_auto(scene, scene
     with pytest.raises(zoo.InputError, match="--rasters forest=FILE"):
         zoo.run(scene / "plots.csv", models="bhm", out=scene.parent / "never", **options)
     assert "bhm" not in zoo.fit(scene / "plots.csv", **options).estimator_.weights_
+
+
+def test_a_gap_in_the_groups_band_is_an_unknown_group(scene, tmp_path):
+    with rasterio.open(scene / "forest_type.tif") as dataset:
+        profile, codes = dataset.profile, dataset.read(1)
+    codes[:15] = 0
+    with rasterio.open(tmp_path / "kind.tif", "w", **profile | {"nodata": 0}) as dataset:
+        dataset.write(codes, 1)
+    rasters = [scene / "predictors.tif", tmp_path / "kind.tif"]
+    options = {"target": "agb", "crs": "EPSG:32633", "rasters": rasters, "exclude": "kind"}
+    model = zoo.fit(scene / "plots.csv", models="bhm", group="KIND", **options)
+    plain = zoo.fit(scene / "plots.csv", models="ols", **options)
+    mapped = [zoo.predict_raster(each, rasters)["prediction"].notnull() for each in (model, plain)]
+    assert mapped[0].equals(mapped[1]) and mapped[0][:15].any()
 
 
 def test_auto_gains_from_groups_and_still_predicts_without_them():

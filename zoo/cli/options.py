@@ -33,7 +33,12 @@ _OPTIONS: dict[str, tuple[Any, str, str | None, str]] = {
     "radius": (str, _DATA, "METRES|COL", "Take each band's mean over this circle."),
     "plot_values": (str, _DATA, "rasters|table", "Where the plots' feature values come from."),
     "missing": (str, _DATA, "drop|predict", "For plots, rows and cells that lack a feature."),
-    "group": (str, _DATA, "COL", "Groups such as forest types, for --cv groups."),
+    "group": (
+        str,
+        _DATA,
+        "COL",
+        "Such as forest types, for reports, `bhm` and --cv groups.",
+    ),
     "cluster": (str, _DATA, "COL", "Plots that share this label stay in one fold."),
     "time": (str, _DATA, "COL", "The plots' years or dates, for --cv year."),
     "models": (list[str], _MODELS, _NAMES, "The candidates, by default auto; see `zoo models`."),

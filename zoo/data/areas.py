@@ -30,23 +30,35 @@ def cell_side(grid: Grid) -> float:
     return float(np.nan_to_num(100 * middle[0] ** 0.5, nan=_LATTICE_STEP))
 
 
-def cell_hectares(grid: Grid, window: Window, side: float) -> np.ndarray:
-    """The area of each of a window's cells, which are about `side` metres across."""
-    centres = [np.arange(*ends) + 0.5 for ends in window.toranges()]
+class CellAreas:
+    """Each cell's hectares, interpolated from one lattice, since PROJ starts slowly in a thread."""
 
-    def on_lattice(step: float) -> tuple[list[np.ndarray], np.ndarray]:
-        knots = [np.linspace(c[0], c[-1], min(len(c), 2 + int(len(c) / step))) for c in centres]
-        rows, columns = np.meshgrid(*knots, indexing="ij")
-        return knots, hectares_at(grid, rows.ravel(), columns.ravel()).reshape(rows.shape)
+    def __init__(self, grid: Grid) -> None:
+        self._grid, self.side = grid, cell_side(grid)
+        self._knots = [
+            np.linspace(0.5, count - 0.5, min(count, 2 + int(count * self.side / _LATTICE_STEP)))
+            for count in (grid.height, grid.width)
+        ]
+        self._lattice = self._exact(self._knots)
 
-    knots, areas = on_lattice(_LATTICE_STEP / side)
-    if np.isnan(areas).any():  # the window reaches beyond the edge of the world
-        return np.nan_to_num(on_lattice(1)[1])
-    down, across = (
-        np.array([np.interp(at, each, unit) for unit in np.eye(len(each))])
-        for at, each in zip(centres, knots, strict=True)
-    )
-    return down.T @ areas @ across
+    def within(self, window: Window) -> np.ndarray:
+        centres = [np.arange(*ends) + 0.5 for ends in window.toranges()]
+        spans = [
+            slice(np.searchsorted(knots, at[0], "right") - 1, np.searchsorted(knots, at[-1]) + 1)
+            for at, knots in zip(centres, self._knots, strict=True)
+        ]
+        areas = self._lattice[*spans]
+        if np.isnan(areas).any():  # the window reaches beyond the edge of the world
+            return np.nan_to_num(self._exact(centres))
+        down, across = (
+            np.array([np.interp(at, knots[span], unit) for unit in np.eye(len(knots[span]))])
+            for at, knots, span in zip(centres, self._knots, spans, strict=True)
+        )
+        return down.T @ areas @ across
+
+    def _exact(self, axes: list[np.ndarray]) -> np.ndarray:
+        rows, columns = np.meshgrid(*axes, indexing="ij")
+        return hectares_at(self._grid, rows.ravel(), columns.ravel()).reshape(rows.shape)
 
 
 def polygon_hectares(edges: np.ndarray, starts: np.ndarray, crs: CRS) -> np.ndarray:

@@ -25,7 +25,7 @@ from zoo.data.schema import (
     as_classes,
     with_whole_numbers,
 )
-from zoo.data.tables import Table
+from zoo.data.tables import Table, find_name
 from zoo.runtime.errors import InputError, choices, listing, warn
 from zoo.runtime.files import PathLike
 
@@ -134,7 +134,7 @@ def read_plots(source: PathLike | pd.DataFrame, options: PlotOptions) -> Plots:
     options = options.model_copy(update=resolved)
     unmapped = False
     if found is not None and GROUP in X:
-        band = found.values.get(options.group)
+        band = found.values.get(find_name(options.group, found.values))
         unmapped = band is None or not same_classes(X[GROUP], band[kept])
     return Plots(X, y, crs, mapped_in_metres, own_folds, dropped, options, table, unmapped)
 
@@ -195,10 +195,11 @@ def _features_with_rasters(
         names = options.choose_features(stack.names, owner)
         declared = match_names(options.categorical, stack.names, "--categorical", owner)
         categorical = [name for name in names if name in declared]
+        group = find_name(options.group, stack.names)
         for source in stack.sources[1:]:
-            if not {band.name for band in source.bands} & {*names, options.group}:
+            if not {band.name for band in source.bands} & {*names, group}:
                 warn(f"No band of {source.label} is among the features. Check --features.")
-        group_band = [options.group] if options.group in set(stack.names) - set(names) else []
+        group_band = [group] if group and group not in names else []
         stack.select(names + group_band, categorical + group_band)
         found = extract_at(table, located, stack, categorical + group_band, options.radius)
         stack.select(names, categorical)
@@ -221,8 +222,9 @@ def _reserved_columns(
     if options.time is not None:
         columns[TIME] = table.years(table.name(options.time, "--time"))
     if options.group is not None:
-        if found is not None and options.group in found.values and not table.find(options.group):
-            columns[GROUP] = as_classes(found.values[options.group])
+        band = None if found is None else find_name(options.group, found.values)
+        if found is not None and band and not table.find(options.group):
+            columns[GROUP] = as_classes(found.values[band])
         else:
             columns[GROUP] = table.classes(table.name(options.group, "--group"))
     memberships = [] if found is None else [found.cells]

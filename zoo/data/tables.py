@@ -1,6 +1,7 @@
 """The one reader and writer of tables, and their columns by name."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -145,6 +146,12 @@ class Table:
     def _text(self, name: str) -> pd.Series:
         text = self.rows[name].astype("string[pyarrow]").str.strip()
         return text.mask(is_missing_word(text))
+
+
+def find_name(name: str | None, available: Iterable[str]) -> str | None:
+    """The name as it is spelled among these, in whatever letter case and spacing."""
+    alike = [each for each in available if name and _loosely(each) == _loosely(name)]
+    return name if name in alike else next(iter(alike), None)
 
 
 def _loosely(name: str) -> str:

@@ -13,13 +13,14 @@ from sklearn.utils.validation import check_is_fitted
 from zoo.assessment.bootstrap import Bootstrapped
 from zoo.data.ground import parse_crs
 from zoo.data.schema import GROUP, PLACE, RESERVED, TIME, Schema, class_codes, label_of
+from zoo.data.tables import find_name
 from zoo.models.abilities import ReadsReserved
 from zoo.models.adapter import fast_predictor
 from zoo.models.base import FrameRegressor
 from zoo.models.classes import respelled, training_classes
 from zoo.models.parts import bayesian_core, simple_parts, unclipped
 from zoo.models.posterior import CREDIBLE_COLUMNS
-from zoo.runtime.errors import InputError, ZooError, listing, warn
+from zoo.runtime.errors import InputError, ZooError, choices, listing, warn
 from zoo.storage.model_file import load
 from zoo.uncertainty.applicability import APPLICABILITY_COLUMNS
 from zoo.uncertainty.calibrated import Calibrated
@@ -121,16 +122,21 @@ class Predictor:
 
     def _bind_groups(self, available: Sequence[str]) -> None:
         source = self.metadata.get("group", GROUP)
+        found = find_name(source, available)
         parts = simple_parts(unclipped(self._original)[0])
         readers = [p for p in parts if GROUP in getattr(p.model, "reserved_columns", ())]
-        absent = source.casefold() not in map(str.casefold, available)
-        if absent and readers and all(part.member for part in readers):
+        if found is None and readers and all(part.member for part in readers):
             warn(
                 f"The input has no {source!r}, so the part of the blend that uses groups predicts "
                 "for an unknown one. Add it for better predictions and narrower intervals."
             )
             return
-        self.inputs[GROUP] = source
+        if found is None:
+            raise InputError(
+                f"The input has no {source!r}, which holds the model's groups. Add that column or "
+                f"band, left empty where the group is unknown. {choices(source, available)}"
+            )
+        self.inputs[GROUP] = found
         self.categorical.append(GROUP)
         self._groups = [label for part in readers for label in getattr(part.model, "groups_", ())]
 

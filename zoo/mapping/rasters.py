@@ -13,7 +13,7 @@ from rasterio.windows import Window
 
 from zoo.data.ground import reproject_points
 from zoo.data.sampling import NOTHING_TO_MAP, sample_cells, usable
-from zoo.data.schema import PLACE, as_classes
+from zoo.data.schema import GROUP, PLACE, as_classes
 from zoo.data.stack import Stack
 from zoo.data.writer import write_raster
 from zoo.mapping.engine import map_blocks
@@ -127,6 +127,8 @@ class _Mapper:
         self.numeric = [name for name in predictor.inputs if name not in predictor.categorical]
         bands = [predictor.inputs[name] for name in self.numeric + predictor.categorical]
         stack.select(list(dict.fromkeys(bands)), bands[len(self.numeric) :])
+        # A band that gives only the groups comes last. A gap in it is an unknown group.
+        self._n_features = len({band for name, band in predictor.inputs.items() if name != GROUP})
         self.mapped_cells = 0
         self.unseen: Counter[str] = Counter()
         self.tags = {
@@ -155,7 +157,7 @@ class _Mapper:
         self, window: Window, values: np.ndarray, inside: np.ndarray
     ) -> tuple[np.ndarray, int, Counter[str]]:
         values = values.reshape(len(values), -1)
-        wanted = inside.ravel() & usable(values, self.predictor.missing)
+        wanted = inside.ravel() & usable(values[: self._n_features or None], self.predictor.missing)
         result = np.full((len(self.predictor.outputs), len(wanted)), np.nan, np.float32)
         cells, unseen = int(np.count_nonzero(wanted)), Counter[str]()
         if cells:

@@ -27,7 +27,7 @@ def plot_posteriors(posterior: Posterior, parameters: Sequence[str] | None = Non
 
     def draw(axes: Axes, chains: np.ndarray) -> None:
         low, high = np.quantile(chains, [0.001, 0.999])
-        axes.hist(chains.T, np.linspace(low, high, 25), histtype="step")
+        axes.hist(chains.T, 24, range=(low, high), histtype="step")
         axes.set_yticks([])
 
     return _by_parameter(posterior, parameters, draw, "Value, on the standardised scale")
@@ -65,7 +65,7 @@ def _by_parameter(
     draw: Callable[[Axes, np.ndarray], None],
     label: str,
 ) -> Figure:
-    known = list(posterior.chains)
+    known, names = list(posterior.chains), [names] if isinstance(names, str) else names
     for name in set(names or ()) - set(known):
         raise InputError(f"No parameter is named {name!r}. {choices(name, known)}")
     worst = known[int(np.argmin(posterior.summary["ess_bulk"]))]

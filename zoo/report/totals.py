@@ -1,5 +1,7 @@
 """Pictures of zone totals."""
 
+import textwrap
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -51,9 +53,9 @@ def plot_summary(path: PathLike, totals: pd.DataFrame) -> Figure:
                 fc=colour,
                 label=label,
             )
-        axes.set_xticks(
-            range(len(table)), [short(zone, 130 // len(table)) for zone in table["zone"]]
-        )
+        room = max(4, 110 // len(table))
+        names = [textwrap.fill(short(zone, 2 * room), room) for zone in table["zone"]]
+        axes.set_xticks(range(len(table)), names)
         axes.set(xlabel="Zone", ylabel=labelled(column.capitalize(), unit))
         axes.set_title(
             f"{column.capitalize()} over {amount(whole['mapped_ha'], 'ha')}: "

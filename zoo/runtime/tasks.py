@@ -11,10 +11,9 @@ from functools import cache
 from typing import Any
 
 from joblib.externals.loky import ProcessPoolExecutor
-from threadpoolctl import threadpool_limits
 
 from zoo.runtime.progress import hidden_progress, progress
-from zoo.runtime.threads import thread_budget, thread_count
+from zoo.runtime.threads import native_threads, thread_budget, thread_count
 
 # A process takes seconds to import its libraries, so none starts before this much work is done.
 SECONDS_BEFORE_PROCESSES = 0.3
@@ -26,7 +25,7 @@ def map_on_threads[Item, Result](
 ) -> Iterator[Result]:
     """Results in order, with only a few in memory at a time. For work that releases the GIL."""
     threads = thread_count(jobs)
-    with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
+    with native_threads(1), ThreadPoolExecutor(threads) as pool:
         running: deque[Future[Result]] = deque()
         for item in items:
             running.append(pool.submit(_within_budget, function, item, 1))
@@ -77,7 +76,7 @@ def map_on_processes[Item, Result](
                 lambda item: pool.submit(_in_process, function, item, threads).result(), advance
             )
 
-    limits = threadpool_limits(threads) if workers > 1 or jobs else nullcontext()
+    limits = native_threads(threads) if workers > 1 or jobs else nullcontext()
     with progress(description, len(items)) as advance, limits:
         for _ in range(workers - 1):
             threading.Thread(target=feed_a_process, args=(advance,), daemon=True).start()
@@ -120,5 +119,5 @@ def _within_budget[Item, Result](
 def _in_process[Item, Result](
     function: Callable[[Item], Result], item: Item, threads: int
 ) -> Result:
-    with threadpool_limits(threads):
+    with native_threads(threads):
         return _within_budget(function, item, threads)

@@ -1,12 +1,13 @@
 """The thread budget, which keeps nested parallel work from oversubscribing the cores."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, lru_cache
 
 from joblib import cpu_count
-from threadpoolctl import ThreadpoolController, threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 _budget: ContextVar[int | None] = ContextVar("thread_budget", default=None)
 _cores = cache(cpu_count)
@@ -31,9 +32,20 @@ def thread_budget(jobs: int | None) -> Iterator[None]:
 
 @contextmanager
 def job_limit(jobs: int | None) -> Iterator[None]:
-    """A budget that holds for BLAS and OpenMP too. It is slow to set, so only whole jobs do."""
-    with thread_budget(jobs), threadpool_limits(thread_count()):
+    """A budget that holds for BLAS and OpenMP too. That is process-wide, so only whole jobs do."""
+    with thread_budget(jobs), native_threads(thread_count()):
         yield
+
+
+def native_threads(count: int) -> AbstractContextManager:
+    """A limit for BLAS and OpenMP."""
+    return _thread_pools(len(sys.modules)).limit(limits=count)
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(n_modules: int) -> ThreadpoolController:
+    """Finding them takes milliseconds, and only an import brings a new one."""
+    return ThreadpoolController()
 
 
 def one_blas_thread() -> AbstractContextManager:

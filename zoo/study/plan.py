@@ -173,6 +173,8 @@ class Plan:
             model = _innermost(candidate)
             if will_map:
                 self._check_mappable(name, model)
+            elif GROUP in model.reserved_columns and self.plots.groups_unmapped:
+                warn(f"No band gives the plots' groups, so {name!r} can predict only for tables.")
             if isinstance(model, Adapted):
                 try:
                     model.fit(X.iloc[rows], self.y[rows])

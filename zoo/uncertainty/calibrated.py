@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from zoo.data.schema import FOLD, GROUP, SCORED, as_classes, class_codes
 from zoo.explanation.variants import influence
@@ -22,7 +23,7 @@ from zoo.validation.folds import Folds, make_folds
 from zoo.validation.knndm import InnerFolds
 from zoo.validation.loop import INTERVAL_COLUMNS, cross_validate, lower_limit
 
-_SINCE_FORMAT_2 = ("applicability_", "held_out_", "groups_")
+_SINCE_FORMAT_2 = ("applicability_", "held_out_", "groups_", "group_effect_")
 
 
 class Calibrated(FrameRegressor):
@@ -167,6 +168,7 @@ class Calibrated(FrameRegressor):
             }
         )
         self.groups_ = self._calibrated_groups(frame, folds)
+        self.group_effect_ = 0.0 if self.groups_ is None else self._group_effect(frame)
         self.applicability_ = self._learn_applicability(frame, folds)
 
     def _calibrated_groups(self, frame: pd.DataFrame, folds: Folds) -> list[str] | None:
@@ -176,6 +178,12 @@ class Calibrated(FrameRegressor):
         groups = as_classes(frame[GROUP]).remove_unused_categories()
         seen = [np.isin(groups.codes[test], groups.codes[train]) for train, test in folds.splits]
         return list(groups.categories) if np.concatenate(seen).mean() > 0.5 else None
+
+    def _group_effect(self, frame: pd.DataFrame) -> float:
+        """How far another plot's group moves a prediction: what an unknown group may add."""
+        others = np.random.default_rng(0).permutation(len(frame))
+        swapped = frame.assign(**{GROUP: frame[GROUP].array[others]})
+        return float(np.std(self.estimator_.predict(swapped) - self.estimator_.predict(frame)))
 
     def _learn_applicability(self, frame: pd.DataFrame, folds: Folds) -> Applicability | None:
         weights, features = self.applicability, self.schema_.features
@@ -210,13 +218,12 @@ class Calibrated(FrameRegressor):
             prediction = np.maximum(self.estimator_.predict(frame), self.lower_limit_)
             below = above = self.scale_.at(self._scale_inputs(frame, prediction))
         quantile = conformal_quantile(self.scores_, level)
-        values = np.array(
-            [prediction, prediction - quantile * below, prediction + quantile * above]
-        )
-        unseen = self.schema_.unseen(frame)
+        below, above = quantile * below, quantile * above
         if self.groups_ is not None:
-            unseen |= class_codes(frame[GROUP], self.groups_) < 0 if GROUP in frame else True
-        if unseen.any():
+            new = class_codes(frame[GROUP], self.groups_) < 0 if GROUP in frame else True
+            below = above = np.hypot(above, new * ndtri((1 + level) / 2) * self.group_effect_)
+        values = np.array([prediction, prediction - below, prediction + above])
+        if self.schema_.categories and (unseen := self.schema_.unseen(frame)).any():
             tails = [50 * (1 - level), 50 * (1 + level)]
             low, high = np.interp(tails, np.arange(101), self.target_percentiles_)
             values[1, unseen] = np.minimum(values[1, unseen], low)

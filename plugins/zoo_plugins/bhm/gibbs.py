@@ -30,7 +30,8 @@ class Chains:
             np.searchsorted(problem.groups[order], np.arange(layout.n_groups + 1)),
             (
                 *(problem.varying_sds, problem.tau_sds),
-                *(float(each) for each in (priors.fixed, priors.error, priors.nu)),
+                *(float(priors.fixed), (float(priors.error), problem.least_sigmas)),
+                float(priors.nu),
                 bool(problem.shrinks),
             ),
         )
@@ -56,7 +57,7 @@ class Chains:
             "theta": random.normal(0, layout.n_columns**-0.5, layout.n_columns),
             "u": random.normal(0, 0.3, (layout.n_groups, layout.n_varying)),
             "tau": self._problem.tau_sds * random.uniform(0.1, 2, layout.n_varying),
-            "sigma": random.uniform(0.2, 2, layout.n_groups),
+            "sigma": self._problem.least_sigmas + random.uniform(0.2, 2, layout.n_groups),
             "nu": np.array(2 + priors.nu * random.uniform(0.2, 3)),
             "scale": np.array(priors.fixed * random.uniform(0.2, 2) ** self._problem.shrinks),
         }

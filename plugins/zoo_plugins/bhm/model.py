@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
 
 from zoo.data.schema import GROUP, Schema, as_classes, class_codes
 from zoo.models.base import FrameRegressor
@@ -18,7 +19,8 @@ from zoo.tuning.selectors import significant_features
 from zoo_plugins.bhm.convergence import LEAST_ESS, MOST_RHAT, failing
 from zoo_plugins.bhm.naming import NamedDraws
 from zoo_plugins.bhm.problem import Layout, Priors, Problem
-from zoo_plugins.bhm.selection import Names, named, stepwise_by_group
+from zoo_plugins.bhm.selection import Names, named, repeats_groups, stepwise_by_group
+from zoo_plugins.bhm.shifts import mean_errors, shares
 
 _WARMUP = {"gibbs": 200, "nuts": 1000}
 _CHOICES: dict[str, list] = {"sampler": [*_WARMUP], "selection": [None, "shrink", "stepwise"]}
@@ -46,6 +48,8 @@ class BHMRegressor(FrameRegressor):
         Those of the half-normal priors of the groups' spreads and of each group's error scale.
     prior_nu
         The mean of the exponential prior of the degrees of freedom beyond 2.
+    shift
+        Whether to predict the mean plot. If not, as in the paper, it predicts the typical one.
     sampler
         "gibbs", or "nuts" for PyMC.
     chains, draws, warmup
@@ -59,8 +63,6 @@ class BHMRegressor(FrameRegressor):
         The features of each kind, and the groups' labels.
     converged_
         Whether R-hat is at most 1.01, and bulk and tail ESS at least 400, for every parameter.
-    shifts_
-        What the predictions of each group, then of a new one, gain if errors are clearly skewed.
     """
 
     fixed_: list[str]
@@ -80,6 +82,7 @@ class BHMRegressor(FrameRegressor):
         prior_slope_spread: float = 0.6,
         prior_error: float = 0.6,
         prior_nu: float = 1.5,
+        shift: bool = True,
         sampler: str = "gibbs",
         chains: int = 4,
         draws: int = 1000,
@@ -97,6 +100,7 @@ class BHMRegressor(FrameRegressor):
         self.prior_slope_spread = prior_slope_spread
         self.prior_error = prior_error
         self.prior_nu = prior_nu
+        self.shift = shift
         self.sampler = sampler
         self.chains = chains
         self.draws = draws
@@ -123,8 +127,8 @@ class BHMRegressor(FrameRegressor):
         chosen = np.linspace(0, total - 1, min(count, total)).astype(int)
         values = np.empty((len(chosen), len(frame)), np.float32)
         for group, rows, W in self._by_group(frame):
-            values[:, rows] = self._unscaled(self._group(group).coefficients[chosen] @ W.T, group)
-        return values
+            values[:, rows] = self._group(group).coefficients[chosen] @ W.T
+        return values * self.y_sd_ + self.y_mean_
 
     def posterior(self) -> Posterior:
         """The draws by parameter, their summary, and the groups' effects in the data's units."""
@@ -146,7 +150,7 @@ class BHMRegressor(FrameRegressor):
         frame = self._bind(X)
         priors = Priors(*(getattr(self, f"prior_{each.name}") for each in fields(Priors)))
         scaled = (np.asarray(y, float) - self.y_mean_) / self.y_sd_
-        groups = self._codes(frame) % len(self.groups_)  # plots without a group are the last
+        groups = self._codes(frame)
         return Problem(self._design(frame), scaled, groups, self._layout, priors, self.shrinks_)
 
     def _fit(self, frame: pd.DataFrame, y: np.ndarray) -> None:
@@ -172,17 +176,9 @@ class BHMRegressor(FrameRegressor):
         self.means_ = matrix.mean(axis=0)
         self.sds_ = np.where(self.columns_ < len(used.numeric), matrix.std(axis=0), 1)
         self.y_mean_, self.y_sd_ = float(y.mean()), float(y.std()) or 1.0
-        self._sample(self.problem(frame, y))
-        self._shift_to_the_mean(frame, y)
-
-    def _shift_to_the_mean(self, frame: pd.DataFrame, y: np.ndarray) -> None:
-        """A Student-t centres on the typical plot, so skewed errors would bias the totals."""
-        self.shifts_ = np.zeros(len(self.groups_) + 1)
-        errors = y - self._predict(frame)
-        if abs(errors.mean()) > 2 * errors.std() / len(y) ** 0.5:
-            scales = self._layout.split(self.draws_)["sigma"].mean(axis=(0, 1), dtype=float)
-            typical = np.average(scales, weights=self.group_sizes_)
-            self.shifts_ = errors.mean() * np.r_[scales / typical, 1]
+        problem, random = self.problem(frame, y), np.random.default_rng(self.random_state)
+        self._sample(problem, random)
+        self._summarise(problem, random)
 
     def _check_settings(self) -> None:
         for name, known in _CHOICES.items():
@@ -200,26 +196,22 @@ class BHMRegressor(FrameRegressor):
     def _choose_features(self, frame: pd.DataFrame, y: np.ndarray) -> None:
         features = list(self.schema_.features)
         self.shrinks_ = self.selection == "shrink"
+        # The groups as a feature would take away what the model is there to pool.
+        groups = self._codes(frame)
+        twins = [name for name in features if repeats_groups(frame[name], groups)]
         if self.fixed is not None or self.varying is not None:
-            varying = named(self.varying, features, "varying")
-            fixed = named(self.fixed, features, "fixed")
+            varying = [n for n in named(self.varying, features, "varying") if n not in twins]
+            fixed = [n for n in named(self.fixed, features, "fixed") if n not in twins]
         else:
-            # The groups as a feature would take away what the model is there to pool.
-            features = [name for name in features if not self._is_the_group(frame, name)]
+            features = [name for name in features if name not in twins]
             fixed, varying, self.shrinks_ = features, [], self.selection != "stepwise"
             if self.selection == "stepwise":
-                groups = self._codes(frame) % len(self.groups_)
                 fixed = significant_features(frame, y, features)
                 varying = stepwise_by_group(frame, y, groups, features)
         self.fixed_, self.varying_ = [name for name in fixed if name not in varying], varying
 
-    def _is_the_group(self, frame: pd.DataFrame, name: str) -> bool:
-        if not self.uses_groups_ or frame[name].nunique() > len(self.groups_):
-            return False
-        return bool((class_codes(frame[name], self.groups_) == self._codes(frame)).all())
-
-    def _sample(self, problem: Problem) -> None:
-        layout, random = problem.layout, np.random.default_rng(self.random_state)
+    def _sample(self, problem: Problem, random: np.random.Generator) -> None:
+        layout = problem.layout
         size = layout.n_columns + (layout.n_groups + 1) * (layout.n_varying + 1)
         if size * self.chains * self.draws > _MOST_VALUES:
             raise InputError(
@@ -255,10 +247,17 @@ class BHMRegressor(FrameRegressor):
             )
         if divergences := getattr(chains, "divergences", 0):
             warn(f"NUTS had {divergences} divergent transitions. Compare it with sampler='gibbs'.")
-        parts = layout.split(self.draws_.mean(axis=(0, 1), dtype=float))
-        self.coefficients_ = np.tile(parts["theta"], (layout.n_groups + 1, 1))
-        self.coefficients_[:-1, : layout.n_varying] += parts["u"]
+
+    def _summarise(self, problem: Problem, random: np.random.Generator) -> None:
+        """Each group's mean coefficients, and last those of a new group."""
+        layout, parts = problem.layout, self._parts
         self.group_sizes_ = np.bincount(problem.groups)
+        self.shifts_ = np.zeros(len(parts["nu"]))
+        if self.shift:
+            self.shifts_ = mean_errors(problem, parts, random)
+        self.coefficients_ = np.tile(parts["theta"].mean(0, float), (layout.n_groups + 1, 1))
+        self.coefficients_[:-1, : layout.n_varying] += parts["u"].mean(0, float)
+        self.coefficients_[:, 0] += self.shifts_.mean() * shares(parts, self.group_sizes_)
 
     def _predict(self, frame: pd.DataFrame) -> np.ndarray:
         values = np.empty(len(frame))
@@ -267,10 +266,7 @@ class BHMRegressor(FrameRegressor):
         return values
 
     def _mean(self, W: np.ndarray, group: int) -> np.ndarray:
-        return self._unscaled(np.einsum("ij,j->i", W, self.coefficients_[group]), group)
-
-    def _unscaled(self, values: np.ndarray, group: int) -> np.ndarray:
-        return values * self.y_sd_ + (self.y_mean_ + self.shifts_[group])
+        return np.einsum("ij,j->i", W, self.coefficients_[group]) * self.y_sd_ + self.y_mean_
 
     def _interval(self, X: Any, level: float, predictive: bool, names: tuple) -> pd.DataFrame:
         if not 0 < level < 1:
@@ -297,7 +293,10 @@ class BHMRegressor(FrameRegressor):
             return np.zeros(len(frame), int)
         if GROUP not in frame:
             return np.full(len(frame), -1)
-        return np.maximum(class_codes(frame[GROUP], self.groups_), -1)
+        codes = class_codes(frame[GROUP], self.groups_)
+        if self.groups_[-1] == _NO_GROUP:
+            codes[codes == -1] = len(self.groups_) - 1
+        return np.maximum(codes, -1)
 
     def _design(self, frame: pd.DataFrame) -> np.ndarray:
         W = np.ones((len(frame), 1 + len(self.columns_)))
@@ -310,9 +309,16 @@ class BHMRegressor(FrameRegressor):
 
         posteriors = self.__dict__.setdefault("_posteriors", {})
         if group not in posteriors:
-            parts = self._layout.split(self.draws_.reshape(-1, self.draws_.shape[-1]))
-            posteriors[group] = GroupPosterior.of(parts, group, self.group_sizes_)
+            parts, sizes = self._parts, self.group_sizes_
+            if "shares" not in posteriors:
+                posteriors["shares"] = shares(parts, sizes)
+            shifts = self.shifts_ * posteriors["shares"][group]
+            posteriors[group] = GroupPosterior.of(parts, group, sizes, shifts)
         return posteriors[group]
+
+    @property
+    def _parts(self) -> dict[str, np.ndarray]:
+        return self._layout.split(self.draws_.reshape(-1, self.draws_.shape[-1]))
 
     @property
     def _layout(self) -> Layout:
@@ -320,6 +326,7 @@ class BHMRegressor(FrameRegressor):
 
     @property
     def _named_draws(self) -> NamedDraws:
+        check_is_fitted(self)
         columns = [self.encoder_.names[place] for place in self.columns_]
         return NamedDraws(self._layout.split(self.draws_), columns, self.groups_, self.shrinks_)
 

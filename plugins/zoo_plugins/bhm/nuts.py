@@ -6,7 +6,7 @@ import numpy as np
 
 from zoo.runtime.errors import InputError
 from zoo.runtime.threads import thread_count
-from zoo_plugins.bhm.problem import LEAST_SIGMA, Layout, Problem
+from zoo_plugins.bhm.problem import Layout, Problem
 
 TARGET_ACCEPTANCE = 0.99
 
@@ -61,7 +61,7 @@ def pymc_model(problem: Problem, centred: bool = False) -> Any:
             u = pymc.Normal("u", 0, tau, shape=shape)
         else:
             u = pymc.Deterministic("u", tau * pymc.Normal("offsets", shape=shape))
-        sigma = pymc.TruncatedNormal("sigma", 0, priors.error, lower=LEAST_SIGMA, shape=shape[0])
+        sigma = pymc.TruncatedNormal("sigma", 0, priors.error, lower=problem.least_sigmas)
         nu = pymc.Deterministic("nu", 2 + pymc.Exponential("excess", 1 / priors.nu))
         pymc.Deterministic("theta", theta + 0)
         pymc.Deterministic("scale", scale + 0 * nu)

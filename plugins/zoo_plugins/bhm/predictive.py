@@ -28,7 +28,9 @@ class GroupPosterior:
     _tables: dict[float, np.ndarray] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, draws: dict[str, np.ndarray], group: int, sizes: np.ndarray) -> GroupPosterior:
+    def of(
+        cls, draws: dict[str, np.ndarray], group: int, sizes: np.ndarray, shifts: np.ndarray
+    ) -> GroupPosterior:
         """Group -1 is a new one: it differs as the others do, and errs as any of their plots."""
         coefficients, tau = draws["theta"].astype(float), draws["tau"]
         own, sigma = draws["u"][:, group], draws["sigma"][:, group]
@@ -39,6 +41,7 @@ class GroupPosterior:
             lenders = random.choice(len(sizes), len(tau), p=sizes / sizes.sum())
             sigma = draws["sigma"][np.arange(len(tau)), lenders]
         coefficients[:, : tau.shape[1]] += own
+        coefficients[:, 0] += shifts
         return cls(coefficients, sigma.astype(float), draws["nu"].astype(float))
 
     def half_widths(self, W: np.ndarray, level: float, predictive: bool) -> np.ndarray:

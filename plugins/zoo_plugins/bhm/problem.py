@@ -7,14 +7,17 @@ the fixed ones.
 """
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 from numbers import Real
 
 import numpy as np
+import pandas as pd
+from sklearn.linear_model import RidgeCV
 
 from zoo.runtime.errors import InputError
 
-# In SDs of the target. A group whose plots are all alike would otherwise drive its scale to zero.
-LEAST_SIGMA = 1e-3
+# In SDs of the target: the floors of any group's error scale, and of one with tied targets.
+_LEAST_SIGMA, LEAST_TIED_SIGMA = 1e-3, 0.1
 
 
 @dataclass(frozen=True)
@@ -31,8 +34,8 @@ class Priors:
 
     def __post_init__(self) -> None:
         for name in (each.name for each in fields(self)):
-            if not (isinstance(value := getattr(self, name), Real) and 0 < float(value) < np.inf):
-                raise InputError(f"prior_{name} cannot be {value!r}. Give a number above 0.")
+            if not (isinstance(value := getattr(self, name), Real) and 0.01 <= float(value) <= 100):
+                raise InputError(f"prior_{name} cannot be {value!r}. Give 0.01 to 100.")
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,24 @@ class Problem:
     layout: Layout
     priors: Priors
     shrinks: bool
+
+    @cached_property
+    def least_sigmas(self) -> np.ndarray:
+        """Each group's floor for `sigma`.
+
+        A Student-t can fit equal targets, such as treeless plots, with no error and no slopes, and
+        call all other plots outliers. So a group with many errs no less than a ridge regression.
+        """
+        y, sizes = pd.Series(self.y), np.bincount(self.groups, minlength=self.layout.n_groups)
+        tied = y.groupby(y).transform("size") >= max(3, len(y) / 10)
+        tied |= y.groupby([self.groups, y]).transform("size") >= (sizes[self.groups] / 4).clip(3)
+        floored = np.bincount(self.groups, tied, len(sizes)) >= sizes / 4
+        if not floored.any():
+            return np.full(len(sizes), _LEAST_SIGMA)
+        table = pd.DataFrame(np.column_stack([self.W, self.y]))
+        within = (table - table.groupby(self.groups).transform("mean")).to_numpy()
+        ridge = RidgeCV(np.logspace(-1, 4, 6)).fit(within[:, :-1], within[:, -1])
+        return np.where(floored, max((-ridge.best_score_) ** 0.5, LEAST_TIED_SIGMA), _LEAST_SIGMA)
 
     @property
     def varying_sds(self) -> np.ndarray:

@@ -15,7 +15,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from zoo_plugins.bhm.problem import LEAST_SIGMA
+from zoo_plugins.bhm.problem import LEAST_TIED_SIGMA
 
 _njit: Any = numba.njit
 _SETTINGS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc"}}
@@ -36,7 +36,7 @@ def sweep(
     out: np.ndarray,
 ) -> None:
     """Fill `out` with every `thin`-th state. `columns` has W and then y, with rows by group."""
-    varying_sds, tau_sds, fixed_sd, sigma_sd, nu_mean, shrinks = priors
+    varying_sds, tau_sds, fixed_sd, sigma_prior, nu_mean, shrinks = priors
     p, q, n_groups, n = len(columns) - 1, len(tau_sds), len(starts) - 1, columns.shape[1]
     theta, u = state[:p], state[p : p + n_groups * q].reshape(n_groups, q)
     tau, sigma = state[p + u.size : p + u.size + q], state[-2 - n_groups : -2]
@@ -46,7 +46,7 @@ def sweep(
     precisions, scores = np.empty(n_groups), np.empty(n_groups)
     for step in range(len(out) * thin):
         _square_residuals(columns, starts, theta, u, squares)
-        nu = _draw_error_shape(squares, starts, sigma, state[-2], sigma_sd, nu_mean, random)
+        nu = _draw_error_shape(squares, starts, sigma, state[-2], sigma_prior, nu_mean, random)
         state[-2] = nu
         for group in range(n_groups):
             for i in range(starts[group], starts[group + 1]):
@@ -102,9 +102,11 @@ def _sum_of_logs(values: np.ndarray, factor: float) -> float:
 
 
 @_compiled
-def _given_scale(squares: np.ndarray, sigma: float, nu: float, sigma_sd: float) -> float:
+def _given_scale(
+    squares: np.ndarray, sigma: float, nu: float, sigma_sd: float, least: float
+) -> float:
     """A group's log density of log sigma, less the terms in nu alone."""
-    if sigma < LEAST_SIGMA:
+    if sigma < least:
         return -np.inf
     fit = (nu + 1) / 2 * _sum_of_logs(squares, 1 / (nu * sigma**2))
     return (1 - len(squares)) * math.log(sigma) - fit - (sigma / sigma_sd) ** 2 / 2
@@ -112,21 +114,21 @@ def _given_scale(squares: np.ndarray, sigma: float, nu: float, sigma_sd: float) 
 
 @_slicer
 def _draw_log_sigma(x: float, arguments: tuple) -> float:
-    squares, nu, sigma_sd = arguments
-    return _given_scale(squares, math.exp(x), nu, sigma_sd)
+    squares, nu, sigma_sd, least = arguments
+    return _given_scale(squares, math.exp(x), nu, sigma_sd, least)
 
 
 @_slicer
 def _draw_log_excess(x: float, arguments: tuple) -> float:
     """Of nu − 2, with every sigma moving along the ridge."""
-    squares, starts, sigma, before, sigma_sd, nu_mean = arguments
+    squares, starts, sigma, before, (sigma_sd, floors), nu_mean, ridge = arguments
     nu = 2 + math.exp(x)
-    factor = math.exp(_RIDGE / before - _RIDGE / nu)
+    factor = math.exp(ridge / before - ridge / nu)
     constant = math.lgamma((nu + 1) / 2) - math.lgamma(nu / 2) - math.log(nu) / 2
     total = x - (nu - 2) / nu_mean + len(squares) * constant
     for group in range(len(sigma)):
         own = squares[starts[group] : starts[group + 1]]
-        total += _given_scale(own, factor * sigma[group], nu, sigma_sd)
+        total += _given_scale(own, factor * sigma[group], nu, sigma_sd, floors[group])
     return total
 
 
@@ -182,7 +184,7 @@ def _draw_error_shape(
     starts: np.ndarray,
     sigma: np.ndarray,
     nu: float,
-    sigma_sd: float,
+    sigma_prior: tuple,
     nu_mean: float,
     random: np.random.Generator,
 ) -> float:
@@ -190,13 +192,19 @@ def _draw_error_shape(
     for group in range(len(sigma)):
         own = squares[starts[group] : starts[group + 1]]
         width = 3 / math.sqrt(len(own))
-        drawn = _draw_log_sigma(math.log(sigma[group]), width, (own, nu, sigma_sd), random)
+        given = own, nu, sigma_prior[0], sigma_prior[1][group]
+        drawn = _draw_log_sigma(math.log(sigma[group]), width, given, random)
         sigma[group] = math.exp(drawn)
-    arguments = squares, starts, sigma, nu, sigma_sd, nu_mean
+    # A sigma that rests on its floor cannot follow the ridge, and would hold nu still.
+    ridge = _RIDGE
+    for group in range(len(sigma)):
+        if sigma_prior[1][group] >= LEAST_TIED_SIGMA:
+            ridge = 0.0
+    arguments = squares, starts, sigma, nu, sigma_prior, nu_mean, ridge
     width = min(2.5, 25 / math.sqrt(len(squares)))
     new = 2 + math.exp(_draw_log_excess(math.log(max(nu - 2, 1e-300)), width, arguments, random))
     for group in range(len(sigma)):
-        sigma[group] *= math.exp(_RIDGE / nu - _RIDGE / new)
+        sigma[group] *= math.exp(ridge / nu - ridge / new)
     return new
 
 

@@ -60,7 +60,7 @@ def estimate_means(
 
     variances = pd.DataFrame(np.nan, table.index, errors.PARTS)
     reach = float(np.linalg.norm(np.ptp(probes.points, axis=0)))
-    correlation = plots.correlation(2 * zoned.side, reach / 2)
+    correlation = plots.correlation(2 * zoned.areas.side, reach / 2)
     for rows, samples in zip((table.index[:1], table.index[1:]), sums.samples, strict=True):
         samples, rows = samples[mapped[rows].notna()], rows[mapped[rows].notna()]
         if len(rows):

@@ -12,6 +12,7 @@ from zoo.data.cover import cover_fractions
 SUMS = ("area", "mapped", "total", "reach", "reach_squared", "outside", "cells")
 EMPTY = np.uint64(2**64 - 1)
 CELL_BITS = np.uint64(40)
+_SLIVER = 1e-9  # a smaller cover is rounding
 
 
 @njit(nogil=True, cache=True)
@@ -50,30 +51,40 @@ def add_polygons(
             _add(block, top + row, left, cover[row], sums[zone], slots[zone])
 
 
-@njit(nogil=True, cache=True)
+@njit(nogil=True, cache=True, fastmath={"reassoc"})
 def _add(
     block: tuple, row: int, left: int, cover: np.ndarray, sums: np.ndarray, slots: np.ndarray
 ) -> None:
-    hectares, values, reaches, applicable, first_cell, grid_width = block
-    area = mapped = total = reach = reach_squared = outside = cells = 0.0
-    for step in range(len(cover)):
-        if cover[step] < 1e-9:
-            continue
-        column = left + step
-        weight, value = cover[step] * hectares[row, column], values[row, column]
+    hectares, values = block[0][row, left:], block[1][row, left:]
+    area = mapped = total = 0.0
+    for step in range(len(cover)):  # without branches, so that it is vectorised
+        weight, value = cover[step] * hectares[step] * (cover[step] >= _SLIVER), values[step]
         area += weight
-        if value != value or weight == 0:
+        mapped += weight if value == value else 0.0
+        total += weight * value if value == value else 0.0
+    for place, amount in enumerate((area, mapped, total)):
+        sums[place] += amount
+    if len(slots):
+        _add_errors(block, row, left, cover, sums[3:], slots)
+
+
+@njit(nogil=True, cache=True)
+def _add_errors(
+    block: tuple, row: int, left: int, cover: np.ndarray, sums: np.ndarray, slots: np.ndarray
+) -> None:
+    hectares, values, reaches, applicable, first_cell, grid_width = block
+    reach = reach_squared = outside = cells = 0.0
+    for column in range(left, left + len(cover)):
+        weight = cover[column - left] * hectares[row, column]
+        if cover[column - left] < _SLIVER or np.isnan(values[row, column]) or weight == 0:
             continue
-        mapped += weight
-        total += weight * value
-        if len(slots):
-            own = weight * reaches[row, column]
-            reach += own
-            reach_squared += own * own
-            outside += weight * (1 - applicable[row, column])
-            cells += 1
-            _offer(slots, np.uint64(first_cell + row * grid_width + column), weight)
-    for place, amount in enumerate((area, mapped, total, reach, reach_squared, outside, cells)):
+        own = weight * reaches[row, column]
+        reach += own
+        reach_squared += own * own
+        outside += weight * (1 - applicable[row, column])
+        cells += 1
+        _offer(slots, np.uint64(first_cell + row * grid_width + column), weight)
+    for place, amount in enumerate((reach, reach_squared, outside, cells)):
         sums[place] += amount
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 import shapely
 from rasterio.windows import Window
 
-from zoo.data.areas import cell_hectares, cell_side
+from zoo.data.areas import CellAreas
 from zoo.data.nodata import UINT16_FILL, USUAL_FILLS
 from zoo.data.options import match_names
 from zoo.data.sampling import sample_cells
@@ -97,7 +97,7 @@ class ZonedMap:
         self.stack = Stack([path, *extra.values()], nodata=fills)
         measured = isinstance(zones, Classes) and bool(zones.edges)
         self.stack.select([*bands, *extra], extra.keys() - ({_ZONE} if measured else set()))
-        self.grid, self.side = self.stack.grid, cell_side(self.stack.grid)
+        self.grid, self.areas = self.stack.grid, CellAreas(self.stack.grid)
         if isinstance(zones, Polygons):
             bounds = np.nan_to_num(shapely.bounds(zones.shapes)).clip(-1, 2**40)
             self._boxes = np.hstack([np.floor(bounds[:, :2]), np.ceil(bounds[:, 2:])]).astype(int)
@@ -164,7 +164,7 @@ class ZonedMap:
     def _tally(self, window: Window, values: np.ndarray, _: np.ndarray) -> tuple[Tally, Tally]:
         predicted = self._masked(values)
         block = (
-            cell_hectares(self.grid, window, self.side),
+            self.areas.within(window),
             predicted,
             *((values[1] - values[0], values[2]) if self.errors else (predicted, predicted)),
             window.row_off * self.grid.width + window.col_off,
