@@ -83,6 +83,7 @@ def totals() -> list:
     for pixels, count in [(1_000_000, 16), (25_000_000, 16), (25_000_000, 10_000)]:
         path = scenes.scene(pixels, 1)
         zones = stands(path, count)
+        zoo.totals(path, zones=zones)  # compiles or loads the kernels
         ours, found = best_time(lambda: zoo.totals(path, zones=zones), 2)
         peers = {}
         for strategy in ("feature-sequential", "raster-sequential"):

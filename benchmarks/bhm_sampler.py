@@ -3,7 +3,8 @@
     ZOO_DATA=../shared/data python benchmarks/bhm_sampler.py [agreement] [speed] [scaling] [mapping]
 
 The peers need the extra `nuts`, and nutpie. Every side runs 4 chains on all cores, and compiling is
-left out on both. Effective samples are ArviZ's bulk ESS of the worst parameter.
+left out on both. Effective samples are ArviZ's bulk ESS of the worst parameter. PyMC runs at its
+defaults, and so hands the sampling to nutpie. The peers' times hold no diagnostics.
 """
 
 import logging
@@ -86,8 +87,11 @@ def speed() -> None:
     rows = []
     for count in (87, 2000):
         X, y = simulated(count)
-        seconds, model = best_time(lambda: zoo.create("bhm", **PAPER_LIKE).fit(X, y), 30, 4)
-        rates = {"ours": least_ess(model.to_inference_data()) / seconds}
+        unchecked = zoo.create("bhm", doublings=None, **PAPER_LIKE).fit(X, y)
+        seconds, model = best_time(lambda: zoo.create("bhm", **PAPER_LIKE).fit(X, y), 3, 10)
+        alone, _ = best_time(lambda: unchecked.fit(X, y), 3, 10)
+        ours = least_ess(model.to_inference_data()) / seconds
+        rates, sampling = {}, least_ess(unchecked.to_inference_data()) / alone
         for centred in (False, True):
             problem = nuts.pymc_model(model.problem(X, y), centred)
             compiled = nutpie.compile_pymc_model(problem)
@@ -104,11 +108,12 @@ def speed() -> None:
             least_ess(named(model, nuts.draws_of(found))) / found.posterior.sampling_time
         )
         print(count, seconds, rates, file=sys.stderr)
-        ours, by_pymc = rates.pop("ours"), rates["PyMC"]
+        by_pymc, best = rates["PyMC"], max(rates.values())
         by_nutpie = max(rate for label, rate in rates.items() if "nutpie" in label)
-        figures = ours, by_nutpie, by_pymc, ours / max(rates.values())
+        figures = sampling, by_nutpie, by_pymc, sampling / best, ours / best
         rows.append([f"{count:,}", f"{seconds:.2f}", *(f"{each:,.0f}" for each in figures)])
     header = ["plots", "our fit, s", "our ESS/s", "nutpie's best", "PyMC's", "ratio"]
+    header.append("ratio, with our diagnostics")
     print(markdown_table(header, rows))
 
 

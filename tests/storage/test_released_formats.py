@@ -23,7 +23,8 @@ def test_a_model_file_gives_what_it_gave(path):
     predicted = zoo.predict_table(path, FORMAT_1 / "simulated-plots.csv")[: len(expected)]
     columns = ["prediction", "lower", "upper"]
     if path.parent == FORMAT_2:
-        predicted = predicted.join(zoo.load(path).predict_applicability(predicted))
+        taller = predicted.assign(height=predicted["height"] * 2)
+        predicted = predicted.join(zoo.load(path).predict_applicability(taller))
         columns = list(expected.dropna(axis=1).columns.drop("model"))
     np.testing.assert_allclose(predicted[columns], expected[columns], rtol=1e-4, atol=1e-3)
 

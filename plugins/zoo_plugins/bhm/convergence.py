@@ -10,12 +10,12 @@ from scipy import fft, special
 from zoo.runtime.tasks import map_on_threads
 
 MOST_RHAT, LEAST_ESS = 1.01, 400
-_AT_A_TIME = 64
+_AT_A_TIME = 8  # parameters, whose draws then stay in the cache
 
 
 def convergence(draws: np.ndarray) -> pd.DataFrame:
     """`rhat`, `ess_bulk` and `ess_tail` for each parameter of (chain, draw, parameter)."""
-    parts = [draws[..., at : at + _AT_A_TIME] for at in range(0, draws.shape[-1], _AT_A_TIME)]
+    parts = np.array_split(draws, -(-draws.shape[-1] // _AT_A_TIME), axis=-1)
     found = np.hstack([*(map_on_threads if len(parts) > 1 else map)(_of_part, parts)])
     return pd.DataFrame(found.T, columns=["rhat", "ess_bulk", "ess_tail"])
 

@@ -53,7 +53,8 @@ def sweep(
                 rate = (nu * sigma[group] ** 2 + squares[i]) / 2
                 weights[i] = random.standard_gamma((nu + 1) / 2) / rate
         _cross_products(columns, starts, weights, weighted, by_group, whole)
-        for j in range(q):
+        for turn in range(3 * q):  # thrice, since the spreads mix worst and cost little
+            j = turn % q
             sds = varying_sds[j], tau_sds[j]
             _draw_spread(j, by_group, theta, u, tau, sds, precisions, scores, random)
         _integrate_groups(by_group, tau, factors, whole)
