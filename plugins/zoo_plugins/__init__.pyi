@@ -12,5 +12,8 @@ from .gaussian_process import GaussianProcessRegressor as GaussianProcessRegress
 from .hybrid import HybridRegressor as HybridRegressor
 from .linear import LinearRegressor as LinearRegressor
 from .linear import OLSRegressor as OLSRegressor
+from .regional import RegionalRegressor as RegionalRegressor
+from .resnet.model import ResNetRegressor as ResNetRegressor
 from .spatial_boosting import SpatialBoostingRegressor as SpatialBoostingRegressor
+from .unet.model import UNetRegressor as UNetRegressor
 from .xgboost_bo import XGBoostBORegressor as XGBoostBORegressor

@@ -1,0 +1,171 @@
+"""The one training loop."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Generator, Tensor, nn
+from torch.optim.adam import adam
+
+from zoo.runtime.errors import InputError
+from zoo.runtime.files import whole_file
+from zoo.runtime.progress import progress
+from zoo.runtime.threads import thread_count
+from zoo_plugins.deep.devices import mixed_precision, repeatable
+from zoo_plugins.deep.schedule import Schedule
+
+SECONDS_BETWEEN_CHECKPOINTS = 10.0
+_HISTORY = ["loss", "held_out_loss", "seconds"]
+# A smaller fall of the held-out loss is kept, but does not earn more patience.
+_REAL_GAIN = 0.999
+
+
+class Course(Protocol):
+    """A network's data and loss, on the device where it trains."""
+
+    device: torch.device
+
+    def batches(self, random: np.random.Generator) -> Iterator[Sequence[Any]]:
+        """One epoch. Each batch comes in pieces whose losses add up, for threads to share."""
+
+    def loss(self, network: Any, piece: Any, random: Generator) -> Tensor: ...
+
+    def held_out_loss(self, network: Any) -> float:
+        """NaN if nothing is held out."""
+
+
+def train(
+    network: nn.Module, course: Course, schedule: Schedule
+) -> tuple[dict[str, np.ndarray], pd.DataFrame]:
+    """The weights of the epoch with the least held-out loss, and each epoch's losses."""
+    threads = ThreadPoolExecutor(thread_count(), initializer=torch.set_num_threads, initargs=(1,))
+    with repeatable(course.device), threads, progress("Training", schedule.epochs) as advance:
+        run = _Run(network.to(course.device), course, schedule, threads)
+        saved = time.monotonic()
+        for epoch in range(schedule.epochs):
+            if epoch == len(run.history):
+                if run.out_of_patience:
+                    break
+                run.epoch()
+            if schedule.checkpoint and time.monotonic() - saved >= SECONDS_BETWEEN_CHECKPOINTS:
+                run.save(schedule.checkpoint)
+                saved = time.monotonic()
+            advance()
+        if schedule.checkpoint:
+            run.save(schedule.checkpoint)
+    if not run.best:
+        raise InputError("The network's loss is not a finite number. Lower its learning_rate.")
+    history = pd.DataFrame(run.history, columns=_HISTORY)
+    return _arrays(run.best), history.rename_axis("epoch").reset_index().eval("epoch = epoch + 1")
+
+
+@dataclass
+class _Run:
+    """All weights are views of one vector, so that a step is a few operations for any network."""
+
+    network: nn.Module
+    course: Course
+    schedule: Schedule
+    threads: ThreadPoolExecutor
+    history: list[list[float]] = field(default_factory=list)
+    best: dict[str, Tensor] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.parameters = [*self.network.parameters()]
+        self.weights = nn.utils.parameters_to_vector(self.parameters).detach()
+        nn.utils.vector_to_parameters(self.weights, self.parameters)
+        self.average = self.weights.clone()
+        self.momentum, self.variance = torch.zeros_like(self.weights).repeat(2, 1)
+        self.steps = self.weights.new_zeros(())
+        if self.schedule.checkpoint and Path(self.schedule.checkpoint).exists():
+            self._resume(self.schedule.checkpoint)
+
+    @property
+    def out_of_patience(self) -> bool:
+        least, waited = math.inf, 0
+        for loss, held_out, _ in self.history:
+            if not math.isfinite(loss):
+                return True
+            least, waited = (least, waited + 1) if held_out >= least else (held_out * _REAL_GAIN, 0)
+        return waited >= self.schedule.patience
+
+    def epoch(self) -> None:
+        started, step = time.perf_counter(), int(self.steps)
+        random = np.random.default_rng([self.schedule.seed, len(self.history)])
+        self.network.train()
+        losses = [
+            self._step(pieces, number)
+            for number, pieces in enumerate(self.course.batches(random), step)
+        ]
+        loss, latest = float(torch.stack(losses).mean()), self.weights.clone()
+        self.weights.copy_(self.average)
+        with torch.no_grad(), mixed_precision(self.course.device):
+            held_out = self.course.held_out_loss(self.network.eval())
+        least = min((each[1] for each in self.history), default=math.inf)
+        if not held_out >= least and self.weights.isfinite().all():
+            self.best = {name: each.clone() for name, each in self.network.state_dict().items()}
+        self.weights.copy_(latest)
+        self.history.append([loss, held_out, time.perf_counter() - started])
+
+    def _step(self, pieces: Sequence[Any], step: int) -> Tensor:
+        schedule, device = self.schedule, self.course.device
+
+        def differentiate(number: int) -> tuple[Tensor, Tensor]:
+            random = Generator(device).manual_seed(hash((schedule.seed, step, number)) % 2**63)
+            with mixed_precision(device):
+                loss = self.course.loss(self.network, pieces[number], random)
+            gradients = torch.autograd.grad(loss, self.parameters)
+            return loss.detach(), torch.cat([each.reshape(-1) for each in gradients])
+
+        # The pieces add up in one order, so that the number of threads changes nothing.
+        shared = len(pieces) > 1 and thread_count() > 1
+        results = (self.threads.map if shared else map)(differentiate, range(len(pieces)))
+        loss, gradient = next(results)
+        for other_loss, other_gradient in results:
+            loss, gradient = loss + other_loss, gradient.add_(other_gradient)
+        # The function, since the class would first spend seconds on importing a compiler.
+        adam(
+            *([each] for each in (self.weights, gradient, self.momentum, self.variance)),
+            [],
+            [self.steps],
+            lr=schedule.learning_rate * schedule.rate_decay ** (step / 1000),
+            weight_decay=schedule.weight_decay,
+            **{"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False},
+            decoupled_weight_decay=True,
+            fused=True,
+        )
+        self.average.lerp_(self.weights, max(1 / schedule.averaging, 4 / (step + 4)))
+        return loss
+
+    @property
+    def _state(self) -> dict[str, Tensor]:
+        own = ["weights", "average", "momentum", "variance", "steps"]
+        return {name: getattr(self, name) for name in own} | dict(self.network.named_buffers())
+
+    def save(self, path: str) -> None:
+        best = {f"best/{name}": each for name, each in self.best.items()}
+        arrays: dict[str, Any] = _arrays(self._state | best)
+        with whole_file(path, overwrite=True) as draft:
+            np.savez(draft, history=self.history, **arrays)
+
+    def _resume(self, path: str) -> None:
+        try:
+            with np.load(path) as saved:
+                for name, tensor in self._state.items():
+                    tensor.copy_(torch.tensor(saved[name]))
+                names = [name for name in saved if name.startswith("best/")]
+                self.best = {n.removeprefix("best/"): torch.tensor(saved[n]) for n in names}
+                self.history = saved["history"].tolist()
+        except Exception as error:  # a damaged file can fail in any library that reads it
+            raise InputError(f"The checkpoint {path} is damaged ({error}). Delete it.") from error
+
+
+def _arrays(tensors: dict[str, Tensor]) -> dict[str, np.ndarray]:
+    return {name: each.cpu().numpy() for name, each in tensors.items()}

@@ -1,0 +1,59 @@
+"""The parameters that both networks have, resolved and checked."""
+
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+import joblib
+from sklearn.utils import check_random_state
+
+from zoo.runtime.errors import InputError
+from zoo_plugins.deep.schedule import Schedule
+
+# name: (least, most). Those that are given as ints take whole numbers.
+_RANGES: dict[str, tuple[float, float]] = {
+    "width": (1, 1024),
+    "blocks": (1, 16),
+    "levels": (1, 6),
+    "members": (1, 32),
+    "patch_size": (8, 1024),
+    "batch_size": (1, 1_000_000),
+    "epochs": (1, 100_000),
+    "patience": (1, 100_000),
+    "learning_rate": (1e-8, 1.0),
+    "weight_decay": (0.0, 100.0),
+    "dropout": (0.0, 0.95),
+    "zero_share": (0.0, 10.0),
+}
+
+
+def resolved(model: Any, recipe: dict[str, Any]) -> dict[str, Any]:
+    """The recipe's settings, but the model's own where it has been given one."""
+    settings = dict(recipe)
+    for name in recipe.keys() & _RANGES.keys():
+        if (given := getattr(model, name, None)) is not None:
+            least, most = _RANGES[name]
+            whole = isinstance(least, int)
+            number: Any = Integral if whole else Real
+            if not (isinstance(given, number) and least <= given <= most):
+                kind = "a whole number" if whole else "a number"
+                raise InputError(
+                    f"{name} cannot be {given!r}. Give {kind} from {least:g} to {most:g}."
+                )
+            settings[name] = type(least)(given)
+    return settings
+
+
+def seed_of(model: Any) -> int:
+    return int(check_random_state(model.random_state).randint(2**31))
+
+
+def schedule_of(model: Any, settings: dict[str, Any], seed: int, data: Any) -> Schedule:
+    """A checkpoint is named after the settings and the data, so it never serves another fit."""
+    checkpoint = None
+    if model.checkpoint is not None:
+        name = joblib.hash([type(model).__name__, model.recipe, settings, seed, data])
+        checkpoint = str(Path(str(model.checkpoint)).expanduser() / f"{name}.npz")
+    names = ["learning_rate", "weight_decay", "epochs", "patience", "rate_decay", "averaging"]
+    own = {name: settings[name] for name in names if name in settings}
+    return Schedule(**own, seed=seed, checkpoint=checkpoint)

@@ -1,0 +1,1 @@
+"""A residual network for single cells, with quantiles."""

@@ -1,0 +1,1 @@
+"""A UNet that learns from sparse labels."""
