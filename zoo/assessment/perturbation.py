@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 
 from zoo.data.schema import GROUP, PLACE
+from zoo.explanation.band_changes import Displaced, Filled, Noisy, Shifted
 from zoo.explanation.shapley import GROUPS, LOCATION
-from zoo.explanation.variants import Variant, predict_variants, values_of
+from zoo.explanation.variants import BANDS, Variant, predict_variants, values_of
 from zoo.models.base import FrameRegressor
 from zoo.models.parts import refit, simple_parts, unclipped
+from zoo.models.spatial import is_spatial
 from zoo.runtime.threads import one_blas_thread
 from zoo.validation.loop import attempt, lower_limit
 
@@ -21,6 +23,8 @@ STEP, NOISE, MISSING, WEIGHT_CHANGE = 0.1, (0.05, 0.1, 0.2), (0.1, 0.2, 0.3), 0.
 SHARES_OF_PLOTS = (0.125, 0.25, 0.5, 0.75)
 ROBUSTNESS = ("feature", "noise", "missing", "weight")
 RUNS, SHUFFLES, MOST_ROWS = 10, 5, 5000
+# A spatial model computes a thousand cells for each plot that stands alone.
+SPATIAL_RUNS, MOST_SPATIAL_ROWS = 3, 2000
 EVERY_FEATURE = "all features"
 # The test, what it changes, by how much, and the number of the random run.
 Key = tuple[str, str, float, int]
@@ -52,7 +56,8 @@ class Perturber:
 
     def __call__(self, model: FrameRegressor, train: np.ndarray, test: np.ndarray) -> Perturbed:
         random = np.random.default_rng([self.seed or 0, test[0], len(test)])
-        test = np.sort(random.permutation(test)[: 1 + MOST_ROWS * len(test) // len(self.y)])
+        most = MOST_SPATIAL_ROWS if is_spatial(model) else MOST_ROWS
+        test = np.sort(random.permutation(test)[: 1 + most * len(test) // len(self.y)])
         rows, known, least = (
             self.frame.iloc[test],
             self.frame.iloc[train],
@@ -87,24 +92,30 @@ class Perturber:
         training = pd.DataFrame(schema.numbers(known, np.float64))
         sd, median = training.std().fillna(0).to_numpy(), training.median().to_numpy()
         classes = {name: values_of(rows[name]) for name in schema.categories}
+        runs, shuffles = (SPATIAL_RUNS,) * 2 if is_spatial(model) else (RUNS, SHUFFLES)
+        seed = [self.seed or 0, len(known)]
         for place, name in enumerate(numeric if "feature" in self.tests else ()):
             for step in (STEP, -STEP):
-                yield ("feature", name, step, 0), {name: numbers[:, place] + step * sd[place]}
+                shift = step * sd[place]
+                variant: dict = {name: numbers[:, place] + shift, BANDS: Shifted(name, shift)}
+                yield ("feature", name, step, 0), variant
         for amount in NOISE if "noise" in self.tests else ():
-            for run in range(RUNS):
+            for run in range(runs):
                 noisy = numbers + amount * sd * random.standard_normal(numbers.shape)
-                yield (
-                    ("noise", EVERY_FEATURE, amount, run),
-                    dict(zip(numeric, noisy.T, strict=True)),
-                )
+                variant = dict(zip(numeric, noisy.T, strict=True))
+                variant[BANDS] = Noisy(dict(zip(numeric, amount * sd, strict=True)), [*seed, run])
+                yield ("noise", EVERY_FEATURE, amount, run), variant
         commonest = {name: known[name].mode().head(1) for name in classes}
+        fills = dict(zip(numeric, median, strict=True))
+        fills |= {name: value for name, fill in commonest.items() for value in fill}
         for amount in MISSING if "missing" in self.tests else ():
-            for run in range(RUNS):
+            for run in range(runs):
                 filled = np.where(random.random(numbers.shape) < amount, median, numbers)
                 variant = dict(zip(numeric, filled.T, strict=True))
                 for name, fill in commonest.items():
                     variant[name] = classes[name].copy()
                     variant[name][random.random(len(rows)) < amount] = next(iter(fill), None)
+                variant[BANDS] = Filled(fills, amount, [*seed, run])
                 yield ("missing", EVERY_FEATURE, amount, run), variant
         if "shuffle" in self.tests:
             sets = {name: [name] for name in schema.features} | dict(self.sets)
@@ -112,10 +123,13 @@ class Perturber:
                 if set(columns) <= set(model.reserved_columns) & set(rows.columns):
                     sets[subject] = list(columns)
             pool = {name: values_of(known[name]) for name in known}
-            for run in range(SHUFFLES):
+            for run in range(shuffles):
                 others = random.integers(len(known), size=len(rows))
                 for subject, names in sets.items():
-                    yield ("shuffle", subject, 1, run), {name: pool[name][others] for name in names}
+                    variant = {name: pool[name][others] for name in names}
+                    if bands := [name for name in names if name in schema.features]:
+                        variant[BANDS] = Displaced(bands, [*seed, run])
+                    yield ("shuffle", subject, 1, run), variant
 
     def _fewer_plots(
         self,

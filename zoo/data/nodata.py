@@ -24,10 +24,12 @@ class Nodata:
     declared
         For each name, the values that mean no data. The key None holds those for every name.
         A NaN among them (typed as `none`) says that the usual fills are real values there.
+    reported
+        The names whose undeclared fills the user has been told of.
     """
 
     declared: dict[str | None, list[float]] = field(default_factory=dict)
-    _reported: set[str] = field(default_factory=set)
+    reported: set[str] = field(default_factory=set)
 
     @classmethod
     def parse(cls, entries: Iterable[str | float]) -> Nodata:
@@ -78,8 +80,8 @@ class Nodata:
         return np.logical_or.reduce(found) if found else None
 
     def _report(self, name: str, owner: str, value: float) -> None:
-        if name not in self._reported:
-            self._reported.add(name)
+        if name not in self.reported:
+            self.reported.add(name)
             warn(
                 f"{name!r} in {owner} holds {value:.10g}, which is not declared as nodata. It is "
                 f"read as missing. Confirm that with --nodata {name}={value:.10g}, or pass "

@@ -11,10 +11,12 @@ from scipy.sparse.csgraph import connected_components
 from zoo.data.agreement import check_agreement, check_classes, same_classes
 from zoo.data.extraction import NO_COORDINATES, OFF_RASTER, Extraction, extract_at, open_stack
 from zoo.data.ground import metric_crs, reproject_points
+from zoo.data.labels import is_label_raster, read_labels
 from zoo.data.locations import Locations, locate
 from zoo.data.nodata import Nodata
 from zoo.data.options import PlotOptions, match_names
 from zoo.data.sampling import mapped_points
+from zoo.data.scene import RASTERS, described
 from zoo.data.schema import (
     CLUSTER,
     GROUP,
@@ -30,6 +32,8 @@ from zoo.runtime.errors import InputError, choices, listing, warn
 from zoo.runtime.files import PathLike
 
 FEWEST_PLOTS = 5
+# A group lacks a band if fewer of its plots have it: those few lie on another scene's fringe.
+LEAST_SHARE_OF_A_GROUP = 0.2
 _HELD_OUT = {"1", "true", "t", "yes", "y", "test", "holdout", "validation"}
 _NOT_HELD_OUT = {"0", "false", "f", "no", "n", "train", "training", "calibration"}
 
@@ -41,7 +45,7 @@ class Plots:
     Attributes
     ----------
     X
-        The features, then the reserved columns that are known.
+        The features, then the reserved columns that are known. `X.attrs` names the rasters.
     crs
         The CRS of `_x` and `_y`, whose units are ground metres. None if it is unknown. Models
         find it in `X.attrs`.
@@ -78,8 +82,11 @@ def load_plots(plots: PathLike | pd.DataFrame, **options: object) -> Plots:
     return read_plots(plots, PlotOptions.checked(**options))
 
 
-def read_plots(source: PathLike | pd.DataFrame, options: PlotOptions) -> Plots:
-    table = Table.read(source)
+def read_plots(
+    source: PathLike | pd.DataFrame, options: PlotOptions, by_group: bool = False
+) -> Plots:
+    """`by_group` says that each group gets its own model, and so may lack a band."""
+    table = read_labels(source, options) if is_label_raster(source) else Table.read(source)
     if options.target is None:
         raise InputError(f"Name the column to predict with --target. {choices('', table.names)}")
     target = table.name(options.target, "--target")
@@ -99,6 +106,10 @@ def read_plots(source: PathLike | pd.DataFrame, options: PlotOptions) -> Plots:
     own_folds = _own_folds(table, options)
     X = X.assign(**{name: with_whole_numbers(as_classes(X[name])) for name in categorical})
     X = X.assign(**_reserved_columns(table, X, found, options))
+
+    if by_group and options.rasters and not options.missing and (gap := _regional_gap(X, features)):
+        warn(f"{gap}, so plots and cells with gaps are kept, as with --missing predict.")
+        return read_plots(source, options.model_copy(update={"missing": "predict"}))
 
     reasons = {"no target": y.isna().to_numpy()}
     if located is not None:
@@ -121,6 +132,8 @@ def read_plots(source: PathLike | pd.DataFrame, options: PlotOptions) -> Plots:
         x, y_, crs, mapped_in_metres = _in_metres(located, kept, mapped, table)
         X = X.assign(**dict(zip(PLACE, (x, y_), strict=True)))
         X.attrs["crs"] = crs.to_wkt() if crs else None
+    if options.rasters and options.plot_values == "rasters":
+        X.attrs[RASTERS] = described(options.rasters, options.nodata)
     resolved: dict[str, object] = {
         "features": features,
         "exclude": (),
@@ -237,6 +250,17 @@ def _reserved_columns(
     if found is not None and options.mask is not None:
         columns[SCORED] = found.inside_mask
     return columns
+
+
+def _regional_gap(X: pd.DataFrame, features: tuple[str, ...]) -> str | None:
+    """Words for a band that a whole group lacks, though it has others."""
+    if GROUP in X:
+        present = X[list(features)].notna()
+        shares = present[present.any(axis=1)].groupby(X[GROUP]).mean()
+        for (group, name), share in shares.stack().items():
+            if share < LEAST_SHARE_OF_A_GROUP <= shares[name].max():
+                return f"The group {group!r} lacks {name!r}"
+    return None
 
 
 def linked(memberships: list[np.ndarray]) -> np.ndarray:

@@ -16,7 +16,8 @@ TIME, CLUSTER, GROUP = "_time", "_cluster", "_group"
 FOLD = "_fold"  # the folds of the validation around a fit, for its inner folds to follow
 SCORED = "_scored"  # False for plots that may train but are never tested
 UNMAPPED_GROUP = "_unmapped_group"  # groups that the rasters lack: for reports, not for models
-RESERVED = (*PLACE, TIME, CLUSTER, GROUP, FOLD, SCORED, UNMAPPED_GROUP)
+CELL = "_cell"  # on the grid of the rasters that come with X. It saves finding _x and _y there.
+RESERVED = (*PLACE, TIME, CLUSTER, GROUP, FOLD, SCORED, UNMAPPED_GROUP, CELL)
 
 
 def reported_groups(frame: pd.DataFrame) -> pd.Series | None:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import rasterio
@@ -113,6 +113,16 @@ def split_name(raster: PathLike) -> tuple[str | None, str]:
     text = os.fspath(raster)
     named = re.fullmatch(r"([^=/\\:?]+)=(.+)", text)
     return (named[1], named[2]) if named and not Path(text).exists() else (None, text)
+
+
+def anchored(entry: Any, folder: Path) -> Any:
+    """`[NAME=]FILE` with an absolute path. What is no local path stays as it is."""
+    if not isinstance(entry, str | os.PathLike):
+        return entry
+    name, path = split_name(entry)
+    if ":" in path and not (folder / path).exists():  # a URL, or one of GDAL's own forms
+        return entry
+    return f"{name}=" * bool(name) + os.path.abspath(folder / Path(path).expanduser())  # noqa: PTH100
 
 
 def open_sources(raster: PathLike, year: int | None = None) -> list[Source]:

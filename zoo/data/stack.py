@@ -47,10 +47,17 @@ class Stack:
         A raster whose zeros and nodata exclude cells.
     nodata
         Declared fill values, such as `-9999` or `elevation=0`.
+    announced
+        Whether the user has been warned of these rasters' grids and fills before.
     """
 
     def __init__(
-        self, rasters: Any, *, mask: PathLike | None = None, nodata: Iterable[str | float] = ()
+        self,
+        rasters: Any,
+        *,
+        mask: PathLike | None = None,
+        nodata: Iterable[str | float] = (),
+        announced: bool = False,
     ) -> None:
         several = isinstance(rasters, list | tuple | Iterator)
         self._rasters = list(rasters) if several else [rasters]
@@ -65,6 +72,9 @@ class Stack:
         self.sources = self._open_sources(None)
         self.grid: Grid = self.sources[0].grid
         self.names = [band.name for source in self.sources for band in source.bands]
+        self._announced = announced
+        self._nodata.reported.update(self.names if announced else ())
+        self.least_block_height = 1
         self._categorical: set[str] = set()
         self._layers: dict[int | None, list[_Layer]] = {}
         self._mask = None if mask is None else self._open_mask(mask)
@@ -81,7 +91,7 @@ class Stack:
         self.names, self._categorical = list(names), set(categorical)
         self._layers = {None: self._arrange(self.sources)}
         for layer in self._layers[None]:
-            if layer.alignment.offset is None:
+            if layer.alignment.offset is None and not self._announced:
                 warn(
                     f"{layer.source.label} is on another grid than {self.sources[0].label}, and is "
                     f"aligned to it ({layer.alignment.resampling.name}; classes by nearest cell)."
@@ -133,7 +143,8 @@ class Stack:
                 cost += len(layer.bands) * max(1, own[0] / shape[0]) * max(1, own[1] / shape[1])
             return cost
 
-        return min([(side >> k, side << k) for k in range(side.bit_length())], key=decoded)
+        shapes = [(side >> k, side << k) for k in range(side.bit_length())]
+        return min((each for each in shapes if each[0] >= self.least_block_height), key=decoded)
 
     def _fill(self, out: np.ndarray, layer: _Layer, window: Window) -> np.ndarray:
         if layer.source.grid is self.grid:

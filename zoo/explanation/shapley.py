@@ -13,6 +13,7 @@ from zoo.models.abilities import GivesShap, Wraps
 from zoo.models.adapter import fast_predictor
 from zoo.models.base import FrameRegressor, as_frame
 from zoo.models.parts import simple_parts, unclipped
+from zoo.models.spatial import is_spatial
 from zoo.runtime.errors import InputError, warn
 from zoo.trees import Forest
 
@@ -66,6 +67,11 @@ def shap_values(
     most_rows
         Of more rows than this, a random sample is explained.
     """
+    if is_spatial(model):
+        raise InputError(
+            "SHAP values share a prediction among a row's own values, so they do not apply to a "
+            "model that reads the cells around it. Use zoo.saliency or zoo.perturb."
+        )
     model = model if isinstance(model, FrameRegressor) else _Foreign(model)
     frame, random = model._bind(X), np.random.default_rng(random_state)
     shuffled = frame.iloc[random.permutation(len(frame))]

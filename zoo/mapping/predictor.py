@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from zoo.assessment.bootstrap import Bootstrapped
 from zoo.data.ground import parse_crs
-from zoo.data.schema import GROUP, PLACE, RESERVED, TIME, Schema, class_codes, label_of
+from zoo.data.schema import CELL, GROUP, PLACE, RESERVED, TIME, Schema, class_codes, label_of
 from zoo.data.tables import find_name
 from zoo.models.abilities import ReadsReserved
 from zoo.models.adapter import fast_predictor
@@ -23,7 +23,7 @@ from zoo.models.posterior import CREDIBLE_COLUMNS
 from zoo.runtime.errors import InputError, ZooError, choices, listing, warn
 from zoo.storage.model_file import load
 from zoo.uncertainty.applicability import APPLICABILITY_COLUMNS
-from zoo.uncertainty.calibrated import Calibrated
+from zoo.uncertainty.calibrated import SD, Calibrated
 from zoo.validation.loop import INTERVAL_COLUMNS
 
 
@@ -58,6 +58,8 @@ class Predictor:
                 self.outputs += APPLICABILITY_COLUMNS
             if bayesian_core(self.model):
                 self.outputs += CREDIBLE_COLUMNS
+            if self.model.gives_sd:
+                self.outputs += (SD,)
         self._original, calibrated = original, isinstance(original, Calibrated)
         self.missing = original.missing if calibrated else missing or "drop"
         if missing not in (None, self.missing):
@@ -89,6 +91,7 @@ class Predictor:
         declared = model.reserved_columns if isinstance(model, ReadsReserved) else ()
         reserved = {*declared, *names} & set(RESERVED) if self._named else set()
         self.needs_place, self.needs_time = bool(reserved & set(PLACE)), TIME in reserved
+        self.needs_rasters = CELL in reserved
         if self.needs_place and self.crs is None:
             warn(
                 "The model uses location, but the CRS of its _x and _y is unknown, so it gets the "
@@ -145,12 +148,13 @@ class Predictor:
         if isinstance(self.model, Bootstrapped):
             return self.model.predict_spread(self._ordered(frame)).to_numpy().T
         if isinstance(self.model, Calibrated):
-            parts = [self.model.predict_interval(self._ordered(frame))]
+            parts = [self.model.predict_interval(self._ordered(frame), sd=SD in self.outputs)]
             if APPLICABILITY_COLUMNS[0] in self.outputs:
                 parts.append(self.model.predict_applicability(self._ordered(frame)))
             if CREDIBLE_COLUMNS[0] in self.outputs:
                 parts.append(self.model.predict_credible(self._ordered(frame)))
-            return np.vstack([part.to_numpy().T for part in parts])
+            columns = {name: part[name].to_numpy() for part in parts for name in part}
+            return np.array([columns[name] for name in self.outputs])
         if self._compiled is None:
             return self.model.predict(self._ordered(frame)).reshape(1, -1)
         classes = {name: respelled(frame[name], known) for name, known in self._classes.items()}

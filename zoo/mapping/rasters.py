@@ -13,7 +13,8 @@ from rasterio.windows import Window
 
 from zoo.data.ground import reproject_points
 from zoo.data.sampling import NOTHING_TO_MAP, sample_cells, usable
-from zoo.data.schema import GROUP, PLACE, as_classes
+from zoo.data.scene import RASTERS, Scene, described, with_rasters
+from zoo.data.schema import CELL, GROUP, PLACE, as_classes
 from zoo.data.stack import Stack
 from zoo.data.writer import write_raster
 from zoo.mapping.engine import map_blocks
@@ -110,10 +111,12 @@ def predict_raster(
 def cell_features(model: Any, rasters: Any, cells: np.ndarray) -> pd.DataFrame:
     """What the model gets for some cells, by number, when it maps these rasters."""
     predictor = Predictor(model, None)
-    with Stack(rasters, nodata=predictor.metadata.get("nodata", ())) as stack:
+    nodata = predictor.metadata.get("nodata", ())
+    with Stack(rasters, nodata=nodata) as stack:
         predictor.bind(stack.names, len(cells), (), ())
         mapper = _Mapper(predictor, stack)
-        return mapper.frame(sample_cells(stack, cells)[0].T, stack.grid.whole, cells)
+        frame = mapper.frame(sample_cells(stack, cells)[0].T, stack.grid.whole, cells)
+    return with_rasters(frame, described(rasters, nodata))
 
 
 class _Mapper:
@@ -129,6 +132,8 @@ class _Mapper:
         stack.select(list(dict.fromkeys(bands)), bands[len(self.numeric) :])
         # A band that gives only the groups comes last. A gap in it is an unknown group.
         self._n_features = len({band for name, band in predictor.inputs.items() if name != GROUP})
+        if predictor.needs_rasters:  # a thin strip would be mostly halo
+            stack.least_block_height = 128
         self.mapped_cells = 0
         self.unseen: Counter[str] = Counter()
         self.tags = {
@@ -177,19 +182,27 @@ class _Mapper:
             band = values[self.stack.names.index(self.predictor.inputs[name])]
             frame[name] = as_classes(band)
         if self.predictor.needs_place:
-            frame[PLACE[0]], frame[PLACE[1]] = self._centres(window, cells)
+            frame[PLACE[0]], frame[PLACE[1]] = self._centres(*_on_grid(window, cells))
+        if self.predictor.needs_rasters:
+            rows, columns = _on_grid(window, cells)
+            frame[CELL] = rows * self.stack.grid.width + columns
+            frame.attrs[RASTERS] = Scene(self.stack)
         return frame
 
-    def _centres(self, window: Window, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _centres(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         grid, crs = self.stack.grid, self.predictor.crs
-        numbers = np.flatnonzero(cells) if cells.dtype == bool else cells
-        rows, columns = np.divmod(numbers, window.width)
-        x, y = grid.coordinates(rows + window.row_off + 0.5, columns + window.col_off + 0.5)
+        x, y = grid.coordinates(rows + 0.5, columns + 0.5)
         if crs is None:
             return x, y
         if grid.crs is None:
             raise InputError("The model uses location, but the input has no CRS. Give it one.")
         return reproject_points(x, y, grid.crs, crs)
+
+
+def _on_grid(window: Window, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns of a window's cells, which come as a mask or by number."""
+    rows, columns = np.divmod(np.flatnonzero(cells) if cells.dtype == bool else cells, window.width)
+    return rows + window.row_off, columns + window.col_off
 
 
 def _check_map_path(out: PathLike, overwrite: bool, inputs: Sequence[PathLike]) -> None:

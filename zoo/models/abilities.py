@@ -93,6 +93,25 @@ class GivesShap(Protocol):
 
 
 @runtime_checkable
+class GivesQuantiles(Protocol):
+    def predict_quantiles(self, X: Any) -> pd.DataFrame:
+        """A column for each level. Such a model's calibrated map also has the band `sd`."""
+
+
+class GivesGradients(Protocol):
+    def gradients(self, X: Any) -> pd.DataFrame:
+        """Of each row's prediction, with a column for each numeric feature, in their units."""
+
+
+@runtime_checkable
+class ByGroup(Protocol):
+    """Fits each group apart. A study then needs groups, and lets a group lack a band."""
+
+    def rivals(self) -> dict[str, Any]:
+        """Unfitted models by name, which the leaderboard compares it with in each group."""
+
+
+@runtime_checkable
 class Bayesian(Protocol):
     def posterior(self) -> Posterior:
         """The parameters' draws and their summary, for the report."""

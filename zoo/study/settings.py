@@ -1,7 +1,6 @@
 """A study's settings, and the files that hold them: study.toml and task.json."""
 
 import json
-import os
 import tomllib
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -11,7 +10,7 @@ import tomli_w
 from pydantic import Field
 
 from zoo.data.options import Names, Numbers, PlotOptions, Text
-from zoo.data.sources import split_name
+from zoo.data.sources import anchored, split_name
 from zoo.runtime.errors import InputError, warn
 from zoo.runtime.files import PathLike, existing_file
 
@@ -158,17 +157,9 @@ def _from_task(task: dict[str, Any], path: Path) -> dict[str, Any]:
 
 
 def _anchored(stated: dict[str, Any], folder: Path) -> dict[str, Any]:
-    def anchor(entry: Any) -> Any:
-        if not isinstance(entry, str):
-            return entry
-        name, path = split_name(entry)
-        if ":" in path and not (folder / path).exists():  # a URL, or one of GDAL's own forms
-            return entry
-        return f"{name}=" * bool(name) + os.path.abspath(folder / Path(path).expanduser())  # noqa: PTH100
-
     paths = stated.keys() & {"plots", "out", "mask", "zones"}
-    anchored = {key: anchor(stated[key]) for key in paths}
+    absolute = {key: anchored(stated[key], folder) for key in paths}
     if rasters := stated.get("rasters"):
         several = isinstance(rasters, list | tuple)
-        anchored["rasters"] = [anchor(each) for each in (rasters if several else [rasters])]
-    return stated | anchored
+        absolute["rasters"] = [anchored(r, folder) for r in (rasters if several else [rasters])]
+    return stated | absolute

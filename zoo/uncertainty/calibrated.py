@@ -9,11 +9,11 @@ from scipy.special import ndtri
 
 from zoo.data.schema import FOLD, GROUP, SCORED, as_classes, class_codes
 from zoo.explanation.variants import influence
-from zoo.models.abilities import KeepsOutOfFold, gives_intervals
+from zoo.models.abilities import GivesQuantiles, KeepsOutOfFold, gives_intervals
 from zoo.models.adapter import Model, adapt, default_name
 from zoo.models.base import FrameRegressor, in_crs
 from zoo.models.encoding import Encoder
-from zoo.models.parts import bayesian_core
+from zoo.models.parts import bayesian_core, simple_parts
 from zoo.models.posterior import CREDIBLE_COLUMNS
 from zoo.runtime.errors import InputError
 from zoo.uncertainty.applicability import APPLICABILITY_COLUMNS, Applicability
@@ -23,6 +23,7 @@ from zoo.validation.folds import Folds, make_folds
 from zoo.validation.knndm import InnerFolds
 from zoo.validation.loop import INTERVAL_COLUMNS, cross_validate, lower_limit
 
+SD, _SD_LEVEL = "sd", 0.95
 _SINCE_FORMAT_2 = ("applicability_", "held_out_", "groups_", "group_effect_")
 
 
@@ -90,12 +91,24 @@ class Calibrated(FrameRegressor):
     def reserved_columns(self) -> tuple[str, ...]:  # type: ignore[override]
         return self.estimator_.reserved_columns if hasattr(self, "estimator_") else ()
 
-    def predict_interval(self, X: Any, level: float | None = None) -> pd.DataFrame:
-        """The columns `prediction`, `lower` and `upper`, at the model's level or another."""
-        frame = self._bind(X)
+    @property
+    def gives_sd(self) -> bool:
+        """Whether maps and tables get `sd`: the model has quantiles, and plots enough."""
+        first, *others = simple_parts(self.estimator_)
+        enough = len(self.scores_) >= plots_needed(_SD_LEVEL)
+        return isinstance(first.model, GivesQuantiles) and not others and enough
+
+    def predict_interval(
+        self, X: Any, level: float | None = None, *, sd: bool = False
+    ) -> pd.DataFrame:
+        """The columns `prediction`, `lower` and `upper`, at the model's level or another.
+
+        With `sd`, also a quarter of the width of the 95% interval, before it is clipped at zero.
+        """
+        frame, columns = self._bind(X), [*INTERVAL_COLUMNS, *[SD] * sd]
         level = self.level if level is None else level
-        values = self._where_usable(frame, 3, lambda rows: self._interval(rows, level))
-        return pd.DataFrame(values.T, frame.index, INTERVAL_COLUMNS, copy=False)
+        values = self._where_usable(frame, len(columns), lambda x: self._interval(x, level, sd))
+        return pd.DataFrame(values.T, frame.index, columns, copy=False)
 
     def predict_applicability(self, X: Any) -> pd.DataFrame:
         """The columns `dissimilarity`, and `applicable`: 1 inside the area, and 0 outside."""
@@ -208,7 +221,7 @@ class Calibrated(FrameRegressor):
         # Repeated folds test a plot several times, but it is still one plot.
         return result.predictions[name].drop_duplicates("row")
 
-    def _interval(self, frame: pd.DataFrame, level: float) -> np.ndarray:
+    def _interval(self, frame: pd.DataFrame, level: float, sd: bool) -> np.ndarray:
         if self.scale_ is None:
             assert gives_intervals(self.estimator_)
             own = self.estimator_.predict_interval(frame, self.level)
@@ -217,6 +230,15 @@ class Calibrated(FrameRegressor):
         else:
             prediction = np.maximum(self.estimator_.predict(frame), self.lower_limit_)
             below = above = self.scale_.at(self._scale_inputs(frame, prediction))
+        values = self._bounded(frame, prediction, below, above, level)
+        if not sd:
+            return values
+        _, lower, upper = self._bounded(frame, prediction, below, above, _SD_LEVEL)
+        return np.vstack([values, (upper - lower) / 4])
+
+    def _bounded(
+        self, frame: pd.DataFrame, prediction: np.ndarray, below: Any, above: Any, level: float
+    ) -> np.ndarray:
         quantile = conformal_quantile(self.scores_, level)
         below, above = quantile * below, quantile * above
         if self.groups_ is not None:

@@ -5,11 +5,16 @@ from pathlib import Path
 from typing import Any
 
 import joblib
+import numpy as np
+import pandas as pd
 from sklearn.utils import check_random_state
 
 from zoo.runtime.errors import InputError
+from zoo.validation.folds import inner_splits
+from zoo.validation.splitters import Split
 from zoo_plugins.deep.schedule import Schedule
 
+FOLDS = 5
 # name: (least, most). Those that are given as ints take whole numbers.
 _RANGES: dict[str, tuple[float, float]] = {
     "width": (1, 1024),
@@ -42,6 +47,14 @@ def resolved(model: Any, recipe: dict[str, Any]) -> dict[str, Any]:
                 )
             settings[name] = type(least)(given)
     return settings
+
+
+def member_splits(cv: Any, frame: pd.DataFrame, y: np.ndarray, members: int) -> list[Split]:
+    """Rows to train on and to stop on. Few members hold out the folds of most typical size."""
+    everything = np.arange(len(y))
+    splits = inner_splits(cv, frame, y, FOLDS) or [(everything, everything[:0])]
+    splits = sorted(splits, key=lambda split: abs(len(split[1]) * FOLDS - len(y)))
+    return [splits[member % len(splits)] for member in range(members)]
 
 
 def seed_of(model: Any) -> int:

@@ -14,16 +14,15 @@ from zoo.runtime.errors import InputError, listing
 from zoo.runtime.files import PathLike
 from zoo.runtime.tasks import map_on_threads
 from zoo.runtime.threads import thread_count
-from zoo.validation.folds import inner_splits
 from zoo.validation.loop import INTERVAL_COLUMNS
 from zoo_plugins.deep.scaling import centres_and_scales, scaled
-from zoo_plugins.deep.settings import resolved, schedule_of, seed_of
+from zoo_plugins.deep.settings import FOLDS, member_splits, resolved, schedule_of, seed_of
 from zoo_plugins.recipes import by_effort, follows_the_paper
 from zoo_plugins.resnet.kernel import LANES, UNITS
 from zoo_plugins.resnet.program import Program
 from zoo_plugins.resnet.quantiles import LEVELS, quantiles_of, weights_for
 
-_FOLDS, _ROWS_AT_ONCE = 5, 200 * LANES
+_ROWS_AT_ONCE = 200 * LANES
 _PAPER = {
     **{"convolutional": True, "members": 1, "width": 32, "blocks": 2, "dropout": 0.5},
     **{"learning_rate": 0.001, "weight_decay": 0.0, "batch_size": 64, "steps": (1, 10**9)},
@@ -101,7 +100,7 @@ class ResNetRegressor(FrameRegressor):
 
     def search_space(self, n_plots: int) -> Space:
         return {
-            "learning_rate": (0.001, 0.03, "log"),
+            "learning_rate": (0.002, 0.05, "log"),
             "weight_decay": (0.001, 1.0, "log"),
             "dropout": (0.0, 0.5),
             "blocks": (1, 4),
@@ -156,8 +155,8 @@ class ResNetRegressor(FrameRegressor):
 
     def _settings(self, n_plots: int) -> dict[str, Any]:
         default = {
-            **{"convolutional": False, "members": _FOLDS, "width": 32, "blocks": 2, "dropout": 0.0},
-            **{"learning_rate": 0.01, "weight_decay": 0.1, "averaging": 50, "steps": (10, 200)},
+            **{"convolutional": False, "members": FOLDS, "width": 32, "blocks": 2, "dropout": 0.0},
+            **{"learning_rate": 0.02, "weight_decay": 0.1, "averaging": 50, "steps": (10, 200)},
             "batch_size": int(np.clip(n_plots // 16, 64, 256)),
             "epochs": by_effort(None, self.effort, 40, 80, 300),
             "patience": by_effort(None, self.effort, 5, 8, 25),
@@ -170,13 +169,9 @@ class ResNetRegressor(FrameRegressor):
         return settings
 
     def _masks(self, frame: pd.DataFrame, y: np.ndarray) -> np.ndarray:
-        """As (trains or tests, member, row). One member holds out a fold of typical size."""
+        """As (trains or tests, member, row)."""
         masks = np.zeros((2, self.settings_["members"], len(y)), bool)
-        splits = inner_splits(self.cv, frame, y, _FOLDS) or [(slice(None), slice(0))]
-        if masks.shape[1] < len(splits):
-            splits = sorted(splits, key=lambda split: abs(len(split[1]) * _FOLDS - len(y)))
-        for member in range(masks.shape[1]):
-            train, test = splits[member % len(splits)]
+        for member, (train, test) in enumerate(member_splits(self.cv, frame, y, masks.shape[1])):
             masks[0, member, train] = masks[1, member, test] = True
         return masks
 

@@ -1,0 +1,94 @@
+"""The rasters around the rows of X, for models that look beyond one cell.
+
+They travel in `X.attrs["rasters"]`, so folds and wrappers pass them on without knowing. There they
+are the files' names, or an open `Scene` for as long as one call lasts.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from rasterio.windows import Window, intersect, intersection
+
+from zoo.data.grid import Grid, slices_within
+from zoo.data.sources import anchored
+from zoo.data.stack import Stack
+
+RASTERS = "rasters"
+_MOST_KEPT_BYTES = 256 * 2**20
+# From a scene and a window on its grid, new values for all of its bands.
+type Change = Callable[[Scene, Window], np.ndarray]
+
+
+@dataclass(eq=False)
+class Scene:
+    """An open stack that can be read past its edges, and changed as it is read.
+
+    With `kept`, it remembers windows, for a caller that asks for the same ones again.
+    """
+
+    stack: Stack
+    change: Change | None = None
+    kept: dict[Window, np.ndarray] | None = field(default=None, repr=False)
+
+    @property
+    def grid(self) -> Grid:
+        return self.stack.grid
+
+    def place(self, name: str) -> int:
+        return self.stack.names.index(name)
+
+    def read(self, window: Window, names: Sequence[str]) -> np.ndarray:
+        """As (band, row, column), with NaN off the grid."""
+        values = np.full((len(names), window.height, window.width), np.nan, np.float32)
+        if intersect(window, self.grid.whole):
+            part = intersection(window, self.grid.whole)
+            found = self.change(self, part) if self.change else self.unchanged(part)
+            for band, name in zip(values, names, strict=True):
+                band[slices_within(part, window)] = found[self.place(name)]
+        return values
+
+    def unchanged(self, window: Window) -> np.ndarray:
+        """All bands of a window on the grid. The array may be shared, so do not write to it."""
+        if self.kept is None:
+            return self.stack.read(window)
+        if (values := self.kept.get(window)) is None:
+            values = self.stack.read(window)
+            if values.nbytes * len(self.kept) < _MOST_KEPT_BYTES:
+                self.kept[window] = values
+        return values
+
+    def reading_order(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """An order of cells that is done with one of the files' tiles before it needs the next."""
+        height, width = self.stack.block_shape
+        return np.lexsort((columns // width, rows // height))
+
+    def __deepcopy__(self, memo: dict) -> Self:
+        return self  # pandas copies attrs at every step
+
+
+def described(rasters: Sequence[Any], nodata: Sequence[str | float]) -> dict[str, list]:
+    """Rasters in a form that any process can open, from any folder."""
+    return {"files": [anchored(each, Path.cwd()) for each in rasters], "nodata": list(nodata)}
+
+
+def with_rasters(frame: pd.DataFrame, rasters: dict[str, list] | Scene) -> pd.DataFrame:
+    frame = frame.copy(deep=False)
+    frame.attrs = {**frame.attrs, RASTERS: rasters}
+    return frame
+
+
+@contextmanager
+def open_scene(
+    rasters: dict[str, list] | Scene, names: Sequence[str], categorical: Sequence[str]
+) -> Iterator[Scene]:
+    if isinstance(rasters, Scene):
+        yield rasters
+        return
+    with Stack(rasters["files"], nodata=rasters["nodata"], announced=True) as stack:
+        stack.select(names, categorical)
+        yield Scene(stack)
