@@ -6,8 +6,11 @@ import numpy as np
 import pandas as pd
 import rasterio
 from affine import Affine
+from scipy.ndimage import uniform_filter
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.linear_model import Ridge
+
+import zoo
 
 UTM = "EPSG:32633"
 WEST, NORTH, CELL = 500_000, 5_300_000, 30
@@ -81,6 +84,26 @@ class Counted(RegressorMixin, BaseEstimator):
 
     def predict(self, X):
         return self.ridge_.predict(X)
+
+
+def models_of_tables():
+    """Every installed model that needs no rasters."""
+    return [each.name for each in zoo.list_models() if not each.problem and each.name != "unet"]
+
+
+def neighbourhood_scene(folder, height=96, width=96, n_plots=1500, seed=0):
+    """Simulated plots whose target is the mean of band `a` over 5 × 5 cells. `b` is only noise."""
+    random = np.random.default_rng(seed)
+    a, b = random.normal(size=(2, height, width)).astype("float32")
+    truth = 100 + 100 * uniform_filter(a, 5, mode="constant")
+    rows, columns = np.divmod(random.choice(height * width, n_plots, replace=False), width)
+    plots = centres(rows, columns).assign(
+        agb=truth[rows, columns] + random.normal(0, 4, n_plots),
+        side=np.where(columns < width // 2, "west", "east"),
+    )
+    plots.to_csv(folder / "plots.csv", index=False)
+    raster = write_tif(folder / "bands.tif", {"a": a, "b": b})
+    return {"target": "agb", "crs": UTM, "rasters": [raster]}
 
 
 def noise_table(rows=60, features=200, seed=0):

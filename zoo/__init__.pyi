@@ -8,6 +8,7 @@ from .assessment.sensitivity import perturb as perturb
 from .data.extraction import extract as extract
 from .data.plots import load_plots as load_plots
 from .data.simulation import simulate_landscape as simulate_landscape
+from .explanation.gradients import saliency as saliency
 from .explanation.shapley import shap_values as shap_values
 from .mapping.rasters import predict_raster as predict_raster
 from .mapping.tables import predict_table as predict_table

@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
-from helpers import linear_table
+from helpers import linear_table, models_of_tables
 
 import zoo
 from zoo.models.abilities import Bayesian
 from zoo.models.parts import refit, simple_parts
-from zoo.models.registry import registered
 from zoo.validation.splitters import Sample
 
 
@@ -39,7 +38,7 @@ def test_copies_in_a_cluster_add_no_certainty():
     np.testing.assert_allclose(model.predict_spread(X)["sd"], standard_errors(X, y, X), rtol=0.3)
 
 
-@pytest.mark.parametrize("name", sorted(registered()))
+@pytest.mark.parametrize("name", models_of_tables())
 def test_a_refit_on_the_same_rows_is_the_model(name):
     X, y = linear_table(60)
     X = X.assign(_x=X["b"] * 1e3, _y=X["a"] * 1e3)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import shap
 from catboost import CatBoostRegressor
-from helpers import linear_table
+from helpers import linear_table, models_of_tables
 from hypothesis import given
 from hypothesis import strategies as st
 from lightgbm import LGBMRegressor
@@ -18,7 +18,6 @@ from sklearn.svm import SVR
 from xgboost import XGBRegressor
 
 import zoo
-from zoo.models.registry import registered
 
 EXACT = {
     *["ols", "linear", "random-forest", "extra-trees", "xgboost", "lightgbm", "catboost"],
@@ -32,7 +31,7 @@ def rough_table(rows=150, seed=0):
     return X, (X["a"] * X["b"] + 10 * np.sin(X["c"]) + random.normal(0, 1, rows)).to_numpy()
 
 
-@pytest.mark.parametrize("name", sorted(registered()))
+@pytest.mark.parametrize("name", models_of_tables())
 def test_values_add_up_for_every_model(name):
     X, y = rough_table(80)
     X = X.assign(soil=["clay", "sand"] * 40, _x=X["d"] * 1e3, _y=X["e"] * 1e3)

@@ -1,6 +1,7 @@
 import pytest
 
 import zoo
+from zoo.models import registry
 from zoo.models.registry import registered
 
 SOURCES = {
@@ -50,3 +51,15 @@ def test_unknown_names_and_settings_list_the_known_ones():
         zoo.create("XGBoost")
     with pytest.raises(zoo.InputError, match="Did you mean 'max_depth'"):
         zoo.create("xgboost", depth=3)
+
+
+def test_without_pytorch_the_networks_are_listed_with_the_command_that_installs_it(monkeypatch):
+    installed = registry.distributions
+    monkeypatch.setattr(
+        registry, "distributions", lambda name: [] if name == "torch" else installed(name=name)
+    )
+    problems = {model.name: model.problem for model in zoo.list_models() if model.problem}
+    assert problems.keys() == {"resnet", "unet"}
+    assert problems["unet"].endswith("pip install '.[deep]'")
+    with pytest.raises(zoo.InputError, match=r"'resnet' needs torch.*\[deep\]"):
+        zoo.create("resnet")

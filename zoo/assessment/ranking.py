@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from zoo.assessment.by_group import rivals_of, with_group_scores
 from zoo.assessment.comparison import compare_with_best
 from zoo.data.schema import CLUSTER, GROUP
 from zoo.models.adapter import Models, adapt_all
@@ -51,7 +52,8 @@ def leaderboard(
     DataFrame
         `model`, the metrics of the pooled out-of-fold predictions, `n` plots tested, and the fold
         scheme `cv`. Then the test against the best model, `tied_with_best`, and each metric's
-        bounds. A model that fails gets empty scores, and its cause in `error`.
+        bounds. A model that fails gets empty scores, and its cause in `error`. A regional model
+        brings its global rival, and the columns `rmse[GROUP]`, `n[GROUP]` and `p[GROUP]`.
     """
     frame = splittable = in_crs(as_frame(X), crs)
     if groups is not None:
@@ -60,8 +62,11 @@ def leaderboard(
     target = as_target(y, len(frame))
     adapted = adapt_all(models, random_state)
     folds = make_folds(cv, splittable, target, crs, random_state)
-    results = cross_validate(adapted, frame, target, folds, jobs=jobs)
-    return rank(results, folds.scheme, independent_units(frame), level)
+    rivals = rivals_of(adapted) if GROUP in frame else {}
+    results = cross_validate(adapted | rivals, frame, target, folds, jobs=jobs)
+    units = independent_units(frame)
+    board = rank(results, folds.scheme, units, level)
+    return with_group_scores(board, results.predictions, frame, units)
 
 
 def rank(results: OutOfFold, scheme: str, units: np.ndarray, level: float) -> pd.DataFrame:

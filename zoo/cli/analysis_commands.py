@@ -57,7 +57,7 @@ def totals(
 @app.command()
 @with_options(*FITTING, "feature_sets")
 def explain(source: Source, out: Folder = None, **options: Any) -> None:
-    """Show what the model uses: SHAP values and permutation importance."""
+    """Show what the model uses: SHAP values, permutation importance and a network's saliency."""
     out = out or _default_folder(source, "explanation")
     printing.print_explanation(zoo.explain(source, out=out, **options))
     print(f"\nWritten to {out}")

@@ -16,7 +16,10 @@ from zoo.runtime.files import check_output
 app = Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False)
 
 Plots = Annotated[
-    Path, Argument(help="A plot table, a study.toml or a task.json.", metavar="PLOTS")
+    Path,
+    Argument(
+        help="A plot table, a raster of labels, a study.toml or a task.json.", metavar="PLOTS"
+    ),
 ]
 
 
@@ -79,26 +82,30 @@ def fit(
 def predict(
     model: Annotated[Path, Argument(help="A model file.", metavar="MODEL")],
     inputs: Annotated[
-        list[str], Argument(help="Rasters, each as [NAME=]FILE, or one table.", metavar="INPUT...")
+        list[str],
+        Argument(help="Rasters, each as [NAME=]FILE, one table, or both.", metavar="INPUT..."),
     ],
     out: Annotated[Path, Option(help="The map (.tif) or table to write.", metavar="FILE")],
     **options: Any,
 ) -> None:
-    """Apply a saved model to rasters or to a table."""
+    """Apply a saved model to rasters, to a table, or to rasters at a table's points."""
     from zoo.data.tables import is_table
 
     overwrite = options.pop("overwrite")
     check_output(out, overwrite, [model, *inputs])
-    tabular = any(map(is_table, inputs))
+    tabular = [each for each in inputs if is_table(each)]
     if unused := options.keys() & ({"mask"} if tabular else {"x", "y", "crs"}):
-        raise InputError(f"--{min(unused)} does not apply to {inputs[0]}. Leave it out.")
+        raise InputError(
+            f"--{min(unused)} does not apply to {(tabular or inputs)[0]}. Leave it out."
+        )
     if not tabular:
         written = zoo.predict_raster(model, inputs, out, overwrite=overwrite, **options)
         print(f"Wrote {out}: {', '.join(written.bands)} for {written.mapped_cells:,} cells.")
-    elif len(inputs) > 1:
-        raise InputError("Give rasters, or one table. `zoo extract` adds bands to a table.")
+    elif len(tabular) > 1:
+        raise InputError(f"{tabular[0]} and {tabular[1]} are both tables. Give one at a time.")
     else:
-        write_checked(lambda: zoo.predict_table(model, inputs[0], **options), out, overwrite, [])
+        options["rasters"] = [each for each in inputs if each not in tabular]
+        write_checked(lambda: zoo.predict_table(model, tabular[0], **options), out, overwrite, [])
 
 
 @app.command()

@@ -37,7 +37,7 @@ _OPTIONS: dict[str, tuple[Any, str, str | None, str]] = {
         str,
         _DATA,
         "COL",
-        "Such as forest types, for reports, `bhm` and --cv groups.",
+        "Such as forest types, for reports, `bhm`, `regional` and --cv groups.",
     ),
     "cluster": (str, _DATA, "COL", "Plots that share this label stay in one fold."),
     "time": (str, _DATA, "COL", "The plots' years or dates, for --cv year."),

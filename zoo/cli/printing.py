@@ -8,6 +8,7 @@ from rich.table import Table
 
 from zoo.report.words import amount, with_interval
 
+_MOST_GROUPS = 40
 _LEADERBOARD = {
     "rmse": "RMSE",
     "mae": "MAE",
@@ -39,6 +40,22 @@ def print_leaderboard(board: Any) -> None:
     ]
     print_table(["model", *_LEADERBOARD.values()], rows, numeric=True)
     print_ties(board, "model")
+    _print_by_group(board)
+
+
+def _print_by_group(board: Any) -> None:
+    from zoo.assessment.by_group import group_comparisons
+
+    for name, table in group_comparisons(board).items():
+        print(f"\n{name} against the global model: RMSE by group, and the paired test's p.")
+        models, least = [*table.columns[2:-1]], board["rmse"].min()
+        rows = [
+            [row["group"], f"{row['n']:,}", *(_score(row[k], k, least) for k in [*models, "p"])]
+            for row in table[:_MOST_GROUPS].to_dict("records")
+        ]
+        print_table(["group", "plots", *models, "p"], rows, numeric=True)
+        if rest := len(table) - len(rows):
+            print(f"And {rest:,} smaller groups, which the leaderboard's file has too.")
 
 
 def print_ties(board: Any, column: str) -> None:
@@ -134,5 +151,5 @@ def _score(value: float | None, name: str, rmse: float) -> str:
     if value is None or value != value:
         return "-"
     in_units = min(8, max(0, 3 - int(f"{rmse:e}".split("e")[1])))
-    decimals = {"r2": 3, "pearson_r": 3, "relative_rmse": 1}.get(name, in_units)
+    decimals = {"p": 3, "r2": 3, "pearson_r": 3, "relative_rmse": 1}.get(name, in_units)
     return f"{value:.{decimals}f}"

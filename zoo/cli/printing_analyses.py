@@ -43,14 +43,19 @@ def print_totals(totals: Any) -> None:
 
 
 def print_explanation(explanation: Any) -> None:
-    shap, table = explanation.shap.importance, explanation.importance
-    rises = table[table["group"] == "all"].set_index("feature")["rmse_rise"]
-    names = [*shap.index[:20], *(name for name in rises.index if name not in shap)]
-    rows = [
-        [name, number(shap.get(name), 3, shap.max()), number(rises.get(name), 3, shap.max())]
-        for name in names
-    ]
-    print_table(["feature", "mean |SHAP|", "RMSE rise if shuffled"], rows, numeric=True)
+    def overall(table: Any, column: str) -> Any:
+        return table[table["group"] == "all"].set_index("feature")[column]
+
+    columns = {"mean |SHAP|": explanation.shap.importance} if explanation.shap else {}
+    columns["RMSE rise if shuffled"] = rises = overall(explanation.importance, "rmse_rise")
+    if explanation.saliency is not None:
+        columns["saliency"] = overall(explanation.saliency, "saliency")
+    first = next(iter(columns.values()))
+    names = [*first.index[:20], *(name for name in rises.index if name not in first)]
+    rows = [[n, *(number(c.get(n), 3, first.max()) for c in columns.values())] for n in names]
+    print_table(["feature", *columns], rows, numeric=True)
+    if not explanation.shap:
+        print("The model reads the cells around each plot, so SHAP values do not apply.")
 
 
 def print_sensitivity(result: Any) -> None:

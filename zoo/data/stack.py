@@ -60,13 +60,13 @@ class Stack:
         announced: bool = False,
     ) -> None:
         several = isinstance(rasters, list | tuple | Iterator)
-        self._rasters = list(rasters) if several else [rasters]
-        for each in self._rasters:
+        self.rasters = list(rasters) if several else [rasters]
+        for each in self.rasters:
             if not (isinstance(each, str | os.PathLike) or hasattr(each, "dims")):
                 raise InputError(f"A raster is a path or xarray data, not {type(each).__name__}.")
-        if not self._rasters:
+        if not self.rasters:
             raise InputError("No raster was given. Pass one or more with --rasters.")
-        self._dated = any(YEAR in os.fspath(r) for r in self._rasters if not hasattr(r, "dims"))
+        self._dated = any(YEAR in os.fspath(r) for r in self.rasters if not hasattr(r, "dims"))
         self._nodata = Nodata.parse(nodata)
         self._closing = ExitStack()
         self.sources = self._open_sources(None)
@@ -217,7 +217,7 @@ class Stack:
 
     def _open_sources(self, year: int | None) -> list[Source]:
         sources: list[Source] = []
-        for raster in self._rasters:
+        for raster in self.rasters:
             if hasattr(raster, "dims"):
                 from zoo.data.arrays import ArraySource
 

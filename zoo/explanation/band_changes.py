@@ -57,8 +57,8 @@ class Displaced:
 
     def __call__(self, scene: Scene, window: Window) -> np.ndarray:
         values, sizes = scene.unchanged(window).copy(), (scene.grid.height, scene.grid.width)
-        shifts = np.random.default_rng(self.seed).uniform(0.25, 0.75, 2) * sizes
-        rows, columns = map(_wrapped, window.toranges(), shifts.astype(int).tolist(), sizes)
+        shifts = (np.random.default_rng(self.seed).uniform(0.25, 0.75, 2) * sizes).astype(int)
+        rows, columns = map(_wrapped, window.toranges(), shifts.tolist(), sizes, strict=True)
         places = [scene.place(name) for name in self.names]
         values[places] = np.block(
             [[scene.unchanged(Window.from_slices(r, c))[places] for c in columns] for r in rows]

@@ -116,7 +116,7 @@ def cell_features(model: Any, rasters: Any, cells: np.ndarray) -> pd.DataFrame:
         predictor.bind(stack.names, len(cells), (), ())
         mapper = _Mapper(predictor, stack)
         frame = mapper.frame(sample_cells(stack, cells)[0].T, stack.grid.whole, cells)
-    return with_rasters(frame, described(rasters, nodata))
+    return with_rasters(frame, described(stack.rasters, nodata))
 
 
 class _Mapper:

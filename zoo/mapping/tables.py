@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from zoo.data.extraction import with_columns
-from zoo.data.locations import locate
+from zoo.data.extraction import extract_at, with_columns
+from zoo.data.locations import Locations, locate
 from zoo.data.nodata import Nodata
 from zoo.data.plots import read_features
-from zoo.data.schema import PLACE, TIME
+from zoo.data.scene import described, with_rasters
+from zoo.data.schema import CELL, PLACE, TIME
+from zoo.data.stack import Stack
 from zoo.data.tables import Table
 from zoo.mapping.predictor import Predictor
 from zoo.runtime.errors import InputError, warn
@@ -22,6 +24,7 @@ def predict_table(
     model: Any,
     table: PathLike | pd.DataFrame,
     *,
+    rasters: Sequence[PathLike] = (),
     x: str | None = None,
     y: str | None = None,
     crs: str | None = None,
@@ -33,15 +36,22 @@ def predict_table(
 ) -> pd.DataFrame:
     """The table's rows, in order, with `prediction` and, if `Calibrated`, `lower` and `upper`.
 
-    `x`, `y` and `crs` matter only to a model that uses location, and default to those of its
-    plots. The other parameters are those of `predict_raster`.
+    With `rasters`, a row gets the map's value at its point, which is how a spatial model predicts
+    for a table. `x`, `y` and `crs` matter only then or to a model that uses location, and default
+    to those of its plots. The other parameters are those of `predict_raster`.
     """
     predictor, rows = Predictor(model, missing), Table.read(table)
-    predictor.bind(rows.names, len(rows.rows), features, categorical)
-    fills = Nodata.parse([*predictor.metadata.get("nodata", ()), *nodata])
-    classes = [predictor.inputs[name] for name in predictor.categorical]
-    columns = read_features(rows, list(predictor.inputs.values()), classes, fills)
-    frame = pd.DataFrame({name: columns[source] for name, source in predictor.inputs.items()})
+    nodata = [*predictor.metadata.get("nodata", ()), *nodata]
+    if rasters:
+        located = _located(rows, predictor, x, y, crs)
+        frame = _from_rasters(rows, located, predictor, rasters, nodata, features, categorical)
+    else:
+        predictor.bind(rows.names, len(rows.rows), features, categorical)
+        if predictor.needs_rasters:
+            raise InputError(
+                "The model reads the cells around each row. Give its rasters beside the table."
+            )
+        frame = _from_columns(rows, predictor, Nodata.parse(nodata))
     wanted = predictor.schema.usable(frame, predictor.missing)
     if predictor.needs_time:
         frame[TIME] = rows.years(rows.name(predictor.metadata.get("time", TIME), "the date"))
@@ -62,16 +72,47 @@ def predict_table(
     return result.set_axis(table.index) if isinstance(table, pd.DataFrame) else result
 
 
-def _place(
+def _from_columns(rows: Table, predictor: Predictor, fills: Nodata) -> pd.DataFrame:
+    classes = [predictor.inputs[name] for name in predictor.categorical]
+    columns = read_features(rows, list(predictor.inputs.values()), classes, fills)
+    return pd.DataFrame({name: columns[source] for name, source in predictor.inputs.items()})
+
+
+def _from_rasters(
+    rows: Table,
+    located: Locations | None,
+    predictor: Predictor,
+    rasters: Any,
+    nodata: Sequence[str | float],
+    features: Sequence[str],
+    categorical: Sequence[str],
+) -> pd.DataFrame:
+    with Stack(rasters, nodata=nodata) as stack:
+        predictor.bind(stack.names, len(rows.rows), features, categorical)
+        classes = [predictor.inputs[name] for name in predictor.categorical]
+        stack.select([*dict.fromkeys(predictor.inputs.values())], classes)
+        found = extract_at(rows, located, stack, classes, None, "centre")
+    frame = _from_columns(Table(found.values, rows.label), predictor, Nodata.parse(["none"]))
+    frame = frame.assign(**{CELL: found.cells} if predictor.needs_rasters else {})
+    return with_rasters(frame, described(stack.rasters, nodata))
+
+
+def _located(
     rows: Table, predictor: Predictor, x: str | None, y: str | None, crs: str | None
-) -> tuple[np.ndarray, np.ndarray]:
+) -> Locations | None:
     if x is None and y is None and rows.geometry is None:
         trained = predictor.metadata
         if "x" in trained and rows.find(trained["x"]) and rows.find(trained["y"]):
             x, y, crs = trained["x"], trained["y"], crs or trained.get("crs")
         elif set(PLACE) <= set(rows.names):
-            return rows.numbers(PLACE[0]), rows.numbers(PLACE[1])
-    if (located := locate(rows, x, y, crs)) is None:
+            return Locations(rows.numbers(PLACE[0]), rows.numbers(PLACE[1]), predictor.crs)
+    return locate(rows, x, y, crs)
+
+
+def _place(
+    rows: Table, predictor: Predictor, x: str | None, y: str | None, crs: str | None
+) -> tuple[np.ndarray, np.ndarray]:
+    if (located := _located(rows, predictor, x, y, crs)) is None:
         raise InputError(
             f"The model uses location. Give --x, --y and --crs for {rows.label}, or fit a "
             "model without it: `auto` and `gaussian-process` take --set place=false."

@@ -9,7 +9,7 @@ from importlib.metadata import EntryPoint
 from importlib.util import find_spec
 from pathlib import Path
 
-from zoo.models.registry import distribution_of, load_plugin, registered
+from zoo.models.registry import distribution_of, load_plugin, missing_extra, registered
 from zoo.runtime.errors import InputError
 
 
@@ -32,6 +32,7 @@ def list_models(check: bool = False) -> list[ModelInfo]:
     models = []
     for name, entries in sorted(registered().items()):
         summary, problem = _inspect(entries[0])
+        problem = missing_extra(entries[0]) or problem
         if not problem and (check or len(entries) > 1):
             try:
                 load_plugin(name)

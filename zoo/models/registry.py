@@ -1,7 +1,8 @@
 """Models and optimizers by name, from the entry points of the installed distributions."""
 
+import re
 from functools import cache
-from importlib.metadata import EntryPoint, entry_points
+from importlib.metadata import EntryPoint, distributions, entry_points
 from typing import Any
 
 from zoo.runtime.errors import InputError, choices, listing
@@ -25,6 +26,19 @@ def distribution_of(entry: EntryPoint) -> str:
     return entry.dist.name if entry.dist else "unknown"
 
 
+def missing_extra(entry: EntryPoint | None) -> str:
+    """What the extras that a plugin declares still need installed, and how; or nothing."""
+    if entry is None or entry.dist is None:
+        return ""
+    for extra in entry.extras:
+        for line in entry.dist.requires or ():
+            needed = re.fullmatch(rf"([\w.-]+)[^;]*; *extra == .{re.escape(extra)}.", line)
+            if needed and not any(distributions(name=needed[1])):
+                folder = f"the folder of {distribution_of(entry)}"
+                return f"needs {needed[1]}. In {folder}, run: pip install '.[{extra}]'"
+    return ""
+
+
 def load_plugin(name: str, group: str = MODELS) -> Any:
     entries, kind = registered(group).get(name), "model" if group == MODELS else "optimizer"
     if not entries:
@@ -35,6 +49,8 @@ def load_plugin(name: str, group: str = MODELS) -> Any:
     try:
         return entries[0].load()
     except Exception as error:  # a plugin's import can fail in any way
+        if lacking := missing_extra(entries[0]):
+            raise InputError(f"The {kind} {name!r} {lacking}") from error
         owner, extras = distribution_of(entries[0]), ",".join(entries[0].extras)
         remedy = f"what it needs, or reinstall {owner}"
         if extras and isinstance(error, ImportError):
@@ -47,6 +63,8 @@ def load_plugin(name: str, group: str = MODELS) -> Any:
 
 def create(name: str, **params: Any) -> Any:
     """An unfitted regressor by its registered name, with these parameters."""
+    if lacking := missing_extra(registered().get(name, [None])[0]):
+        raise InputError(f"The model {name!r} {lacking}")
     model = load_plugin(name)()
     known = model.get_params()
     for key, value in params.items():

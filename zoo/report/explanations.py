@@ -1,4 +1,4 @@
-"""Pictures of SHAP values and of permutation importance."""
+"""Pictures of SHAP values, permutation importance and saliency."""
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,11 @@ from zoo.report.style import GREY, INSIDE, VALUES, labelled, rows_figure, short,
 from zoo.runtime.errors import InputError, choices
 
 _MOST_FEATURES, _MOST_LINES, _MOST_GROUPS = 15, 100, 16
+# By column: its label in full, and in short.
+_MEASURES = {
+    "rmse_rise": ("Rise in held-out RMSE when shuffled", "Rise in RMSE"),
+    "saliency": ("Mean absolute gradient, for one SD of the band", "Saliency"),
+}
 
 
 def plot_shap_bars(shap: ShapValues, unit: str | None = None) -> Figure:
@@ -102,24 +107,26 @@ def plot_shap_decision(shap: ShapValues, unit: str | None = None) -> Figure:
 
 
 def plot_importance(importance: pd.DataFrame, unit: str | None = None) -> Figure:
-    """Permutation importance over all plots, with its SD over the shuffles."""
+    """Permutation importance over all plots, with its SD over the shuffles; or a saliency."""
     table = importance[importance["group"] == "all"][:_MOST_FEATURES]
+    column = next(name for name in _MEASURES if name in table)
     with rows_figure(table["feature"]) as (figure, axes):
-        axes.barh(range(len(table)), table["rmse_rise"], xerr=table["rmse_rise_sd"], color=INSIDE)
-        axes.set(xlabel=labelled("Rise in held-out RMSE when shuffled", unit))
+        axes.barh(range(len(table)), table[column], xerr=table.get(f"{column}_sd"), color=INSIDE)
+        axes.set(xlabel=labelled(_MEASURES[column][0], unit))
     return figure
 
 
 def plot_importance_by_group(importance: pd.DataFrame, unit: str | None = None) -> Figure:
-    """Permutation importance within each of the largest groups."""
+    """Permutation importance, or saliency, within each of the largest groups."""
     groups = importance["group"].unique()[: 1 + _MOST_GROUPS]
     features = importance["feature"].unique()[:_MOST_FEATURES]
-    table = importance.pivot_table("rmse_rise", "feature", "group").loc[features, groups]
+    column = next(name for name in _MEASURES if name in importance)
+    table = importance.pivot_table(column, "feature", "group").loc[features, groups]
     with rows_figure(features) as (figure, axes):
         image = axes.imshow(table.clip(lower=0), cmap="Blues", vmin=0, aspect="auto")
         axes.set_xticks(range(len(groups)), [short(group, 14) for group in groups], rotation=90)
         axes.set(xlabel="Group")
-        figure.colorbar(image, label=labelled("Rise in RMSE", unit), aspect=35)
+        figure.colorbar(image, label=labelled(_MEASURES[column][1], unit), aspect=35)
     return figure
 
 

@@ -10,7 +10,7 @@ from contextlib import nullcontext, suppress
 from functools import cache
 from typing import Any
 
-from joblib.externals.loky import ProcessPoolExecutor
+from joblib.externals.loky import ProcessPoolExecutor, process_executor
 
 from zoo.runtime.progress import hidden_progress, progress
 from zoo.runtime.threads import native_threads, thread_budget, thread_count
@@ -99,10 +99,13 @@ _pool_lock = threading.Lock()
 
 @cache
 def _pool(workers: int) -> Any:
-    # Ctrl-C is the caller's to handle: it stops the workers.
-    return ProcessPoolExecutor(
-        workers, timeout=60, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)
-    )
+    return ProcessPoolExecutor(workers, timeout=60, initializer=_start_worker)
+
+
+def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the caller's: it stops the workers
+    # Loky takes the import of PyTorch for a leak, and would replace the worker, with a warning.
+    process_executor._USE_PSUTIL = False
 
 
 def _receive(*work: object) -> None:

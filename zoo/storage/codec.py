@@ -1,6 +1,7 @@
 """Models as JSON and plain arrays. Decoding builds only listed or registered classes."""
 
 import io
+import os
 from collections.abc import Iterable
 from dataclasses import fields
 from importlib import import_module
@@ -84,6 +85,8 @@ class Writer:
             return {"series": self.encode(value.to_dict()), "name": value.name}
         if type(value).__module__ == "optuna.distributions":
             return {"distribution": _distributions().distribution_to_json(value)}
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
         if isinstance(value, range):
             return self.encode(list(value))
         if hasattr(value, "to_wkt"):

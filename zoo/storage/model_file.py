@@ -1,6 +1,7 @@
 """The model file: a zip of a JSON manifest and plain arrays, checked by its own predictions."""
 
 import json
+import math
 import sys
 import warnings
 from collections.abc import Iterable
@@ -14,7 +15,10 @@ import pandas as pd
 from sklearn.exceptions import InconsistentVersionWarning, NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from zoo.data.schema import Schema
+from zoo.data.scene import Scene, with_rasters
+from zoo.data.schema import CELL, Schema
+from zoo.data.stack import Stack
+from zoo.models.spatial import is_spatial
 from zoo.runtime.errors import InputError, ZooError, warn
 from zoo.runtime.files import PathLike, existing_file, whole_file
 from zoo.storage.codec import Reader, Writer
@@ -26,7 +30,7 @@ FORMAT = 2
 MANIFEST = "manifest.json"
 _CHECK_ROWS = 16
 _ALWAYS = ("carbon-zoo", "numpy", "scikit-learn")
-_IF_IMPORTED = ("xgboost", "lightgbm", "catboost", "skops")
+_IF_IMPORTED = ("xgboost", "lightgbm", "catboost", "skops", "torch")
 
 
 def save(model: Any, path: PathLike, *, overwrite: bool = False) -> None:
@@ -120,7 +124,8 @@ def _check_predictions(model: Any) -> dict[str, Any] | None:
         names = inputs.feature_names or tuple(f"x{i}" for i in range(inputs.n_features or 0))
         schema, named = Schema(names, {}), inputs.feature_names is not None
     random = np.random.default_rng(0)
-    numeric = [*schema.numeric, *(getattr(model, "reserved_columns", ()) if named else ())]
+    reserved = [name for name in getattr(model, "reserved_columns", ()) if named and name != CELL]
+    numeric = [*schema.numeric, *reserved]
     values = 10 ** random.uniform(-2, 4, (len(numeric), _CHECK_ROWS))
     if hasattr(model, "encoder_"):
         medians = model.encoder_.medians[:, None]
@@ -134,8 +139,24 @@ def _check_predictions(model: Any) -> dict[str, Any] | None:
         return None
 
 
+def _as_raster(rows: pd.DataFrame, bands: Iterable[str]) -> pd.DataFrame:
+    """The rows as the cells of a small square raster, which is all that surrounds them."""
+    import xarray
+
+    side = math.isqrt(len(rows))
+    values = {name: pd.to_numeric(rows[name], errors="coerce").to_numpy(float) for name in bands}
+    raster = xarray.Dataset(
+        {name: (("y", "x"), band.reshape(side, side)) for name, band in values.items()},
+        {"y": np.arange(side) + 0.5, "x": np.arange(side) + 0.5},
+    )
+    stack = Stack(raster, nodata=["none"])
+    return with_rasters(rows.assign(**{CELL: np.arange(len(rows))}), Scene(stack))
+
+
 def _outputs(model: Any, rows: dict[str, list], named: bool) -> np.ndarray:
     X = pd.DataFrame(rows) if named else pd.DataFrame(rows).to_numpy()
+    if is_spatial(model):
+        X = _as_raster(X, model.schema_.features)
     if isinstance(model, Calibrated):
         return np.asarray(model.predict_interval(X), float)
     return np.asarray(model.predict(X), float)

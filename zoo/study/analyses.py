@@ -12,8 +12,10 @@ from zoo.assessment.bootstrap import Bootstrapped
 from zoo.assessment.perturbation import ROBUSTNESS
 from zoo.assessment.sensitivity import Sensitivity, compare_feature_sets, perturb
 from zoo.data.tables import write_table
+from zoo.explanation.gradients import has_gradients, saliency
 from zoo.explanation.shapley import ShapValues, shap_values
 from zoo.mapping.rasters import predict_raster
+from zoo.models.spatial import is_spatial
 from zoo.runtime.files import PathLike
 from zoo.runtime.progress import log
 from zoo.runtime.threads import job_limit
@@ -25,7 +27,8 @@ from zoo.validation.metrics import coverage
 
 _SHAP_FIGURES = [f"shap-{kind}.png" for kind in ("bars", "beeswarm", "dependence", "decision")]
 EXPLANATION_FILES = (
-    *[*_SHAP_FIGURES, "importance.png", "importance-by-group.png", "importance.csv", "shap.csv"],
+    *[*_SHAP_FIGURES, "shap.csv", "saliency.png", "saliency-by-group.png", "saliency.csv"],
+    *["importance.png", "importance-by-group.png", "importance.csv"],
 )
 SENSITIVITY_FILES = (
     *["tornado-features.png", "tornado-weights.png", "robustness.png", "learning-curve.png"],
@@ -43,10 +46,14 @@ BOOTSTRAP_REFITS = 100
 
 @dataclass(frozen=True)
 class Explanation:
-    """The final model's SHAP values at the plots, and permutation importance on held-out plots."""
+    """The final model's SHAP values at the plots, and permutation importance on held-out plots.
 
-    shap: ShapValues
+    A spatial model has no SHAP values, and only a network has a `saliency`.
+    """
+
+    shap: ShapValues | None
     importance: pd.DataFrame
+    saliency: pd.DataFrame | None
 
 
 @dataclass(frozen=True)
@@ -73,7 +80,7 @@ def explain(
     overwrite: bool = False,
     **options: Any,
 ) -> Explanation:
-    """SHAP values and permutation importance. With `out`, a folder of them and their figures.
+    """SHAP values, permutation importance and saliency. With `out`, a folder with their figures.
 
     `source` is a study or its folder, or plots with the options of `run`.
     """
@@ -84,16 +91,32 @@ def explain(
     ):
         opened = open_study(source, settings)
         shuffled = _perturb(opened.plan, ["shuffle"])
-        shap = shap_values(opened.model, opened.plan.plots.X, random_state=settings.seed)
+        shap, slopes = attributions(opened.model, opened.plan.plots.X, 1000, settings.seed)
         if draft:
             from zoo.report.page.pictures import explanation_drawings
 
-            folder.write_pictures(draft, explanation_drawings(shap, shuffled, settings.unit))
+            drawings = explanation_drawings(shap, slopes, shuffled, settings.unit)
+            folder.write_pictures(draft, drawings)
             write_table(shuffled.importance, draft / "importance.csv")
+        if draft and slopes is not None:
+            write_table(slopes, draft / "saliency.csv")
+        if draft and shap is not None:
             first = {"row": shap.values.index, "prediction": shap.predictions, "base": shap.base}
             values = shap.values.rename(columns={name: f"{name} (feature)" for name in first})
             write_table(pd.concat([pd.DataFrame(first), values], axis=1), draft / "shap.csv")
-    return Explanation(shap, shuffled.importance)
+    return Explanation(shap, shuffled.importance, slopes)
+
+
+def attributions(
+    model: Any, X: pd.DataFrame, most_rows: int, seed: int
+) -> tuple[ShapValues | None, pd.DataFrame | None]:
+    """The SHAP values and the saliency, where each applies."""
+    shap = slopes = None
+    if not is_spatial(model):
+        shap = shap_values(model, X, most_rows=most_rows, random_state=seed)
+    if has_gradients(model) and model.schema_.numeric:
+        slopes = saliency(model, X, most_rows=2 * most_rows, random_state=seed)
+    return shap, slopes
 
 
 def sensitivity(

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from zoo.assessment.alarms import skill_alarms
+from zoo.assessment.by_group import with_group_scores
 from zoo.assessment.diagnostics import diagnose
 from zoo.assessment.perturbation import ROBUSTNESS, Perturber
 from zoo.assessment.ranking import rank
 from zoo.assessment.sensitivity import matched_sets, pool
-from zoo.explanation.shapley import shap_values
 from zoo.mapping.rasters import predict_raster
 from zoo.models.adapter import adapt_all
 from zoo.models.parts import bayesian_core
@@ -22,7 +22,7 @@ from zoo.runtime.progress import log
 from zoo.runtime.threads import job_limit
 from zoo.storage.model_file import save
 from zoo.study import folder
-from zoo.study.analyses import remove_analyses
+from zoo.study.analyses import attributions, remove_analyses
 from zoo.study.choices import summarise_choices, write_choices
 from zoo.study.design import sampling_design
 from zoo.study.folder import Study
@@ -109,7 +109,7 @@ def run(
             results.predictions,
             diagnose(predictions, X),
             pool(results.findings[scored_as], X, plan.y),
-            shap_values(model, X, most_rows=_EXPLAINED_PLOTS, random_state=settings.seed),
+            *attributions(model, X, _EXPLAINED_PLOTS, settings.seed),
             path if settings.rasters else None,
             totals,
             posterior,
@@ -160,7 +160,8 @@ def score_models(
 
 
 def _rank(plan: Plan, results: OutOfFold) -> pd.DataFrame:
-    return rank(results, plan.folds.scheme, plan.units, plan.settings.level)
+    board = rank(results, plan.folds.scheme, plan.units, plan.settings.level)
+    return with_group_scores(board, results.predictions, plan.plots.X, plan.units)
 
 
 def _perturber(plan: Plan) -> Perturber:

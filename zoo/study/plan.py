@@ -11,10 +11,13 @@ import numpy as np
 import pandas as pd
 
 from zoo.assessment.alarms import data_alarms
+from zoo.assessment.by_group import rivals_of
 from zoo.data.plots import Plots, count_reasons, read_plots
 from zoo.data.schema import CLUSTER, FOLD, GROUP, PLACE, SCORED, TIME, UNMAPPED_GROUP
+from zoo.models.abilities import ByGroup
 from zoo.models.adapter import Adapted, adapt, adapt_all
 from zoo.models.base import FrameRegressor
+from zoo.models.spatial import NEEDS_RASTERS, is_spatial
 from zoo.runtime.errors import InputError, ZooError, warn
 from zoo.runtime.progress import log
 from zoo.runtime.threads import thread_count
@@ -54,7 +57,8 @@ class Plan:
         fits_in_a_row = 1 + validates * math.ceil(settings.n_folds / thread_count())
         candidates = make_candidates(settings, fits_in_a_row, tune)
         splitter_named(settings.cv or "knndm")  # a misspelling should not wait for the data
-        plots = read_plots(settings.plots or source, settings)
+        by_group = _check_needs(candidates, settings)
+        plots = read_plots(settings.plots or source, settings, by_group)
         alarms = data_alarms(plots)
         for alarm in alarms:
             warn(alarm)
@@ -104,7 +108,8 @@ class Plan:
         names = ["mean", *(["coordinates"] if PLACE[0] in self.plots.X else [])]
         if [*self.candidates] == [DEFAULT_MODEL]:
             names += REFERENCES
-        return adapt_all(names, self.settings.seed)
+        innermost = {name: _innermost(each) for name, each in self.candidates.items()}
+        return adapt_all(names, self.settings.seed) | rivals_of(innermost)
 
     def fit(self) -> Calibrated:
         log.info(f"Fitting {', '.join(self.candidates)}.")
@@ -195,6 +200,20 @@ class Plan:
                 f"the plots' groups. Add one with --rasters {group}=FILE, in the codes of their "
                 "column; or name a band that the table lacks in --group; or leave out --group."
             )
+
+
+def _check_needs(candidates: dict[str, Any], settings: Settings) -> bool:
+    """Refuse a model that the options cannot serve, and tell whether one is fitted by group."""
+    models = {name: _innermost(each) for name, each in candidates.items()}
+    for name, model in models.items():
+        if is_spatial(model) and not (settings.rasters and settings.plot_values == "rasters"):
+            raise InputError(f"The model {name!r} {NEEDS_RASTERS}")
+        if isinstance(model, ByGroup) and not settings.group:
+            raise InputError(
+                f"The model {name!r} is fitted for each group. Name their column or band with "
+                "--group."
+            )
+    return any(isinstance(model, ByGroup) for model in models.values())
 
 
 def _innermost(candidate: Any) -> FrameRegressor:

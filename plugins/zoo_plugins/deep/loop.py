@@ -25,6 +25,10 @@ SECONDS_BETWEEN_CHECKPOINTS = 10.0
 _HISTORY = ["loss", "held_out_loss", "seconds"]
 # A smaller fall of the held-out loss is kept, but does not earn more patience.
 _REAL_GAIN = 0.999
+_ADAM: dict[str, Any] = {
+    **{"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False},
+    **{"decoupled_weight_decay": True, "fused": True},
+}
 
 
 class Course(Protocol):
@@ -132,14 +136,15 @@ class _Run:
             loss, gradient = loss + other_loss, gradient.add_(other_gradient)
         # The function, since the class would first spend seconds on importing a compiler.
         adam(
-            *([each] for each in (self.weights, gradient, self.momentum, self.variance)),
+            [self.weights],
+            [gradient],
+            [self.momentum],
+            [self.variance],
             [],
             [self.steps],
             lr=schedule.learning_rate * schedule.rate_decay ** (step / 1000),
             weight_decay=schedule.weight_decay,
-            **{"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False},
-            decoupled_weight_decay=True,
-            fused=True,
+            **_ADAM,
         )
         self.average.lerp_(self.weights, max(1 / schedule.averaging, 4 / (step + 4)))
         return loss

@@ -85,7 +85,9 @@ def run(
         for i in range(len(steps)):
             first, source, count, target = steps[i, 0], steps[i, 1], steps[i, 2], steps[i, 3]
             rectified, skip, skip_step, pooled = steps[i, 4], steps[i, 5], steps[i, 6], steps[i, 7]
-            _four_units(units, weights, first, source, count, target, rectified, skip, skip_step, pooled)
+            _four_units(
+                units, weights, first, source, count, target, rectified, skip, skip_step, pooled
+            )
         for column in range(len(outputs)):
             for row in range(rows):
                 outputs[column, start + row] = units[len(units) - len(outputs) + column, row]

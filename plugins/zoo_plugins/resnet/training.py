@@ -64,7 +64,8 @@ class Rows:
         if not len(self.tested):
             return np.nan
         total = sum(
-            len(rows) * self.loss(network, (self.inputs[rows], self.y[rows], self.tests[rows]), None)
+            len(rows)
+            * self.loss(network, (self.inputs[rows], self.y[rows], self.tests[rows]), None)
             for rows in self.tested.split(_ROWS_AT_ONCE)
         )
         return float(total / self.tests[self.tested].sum())

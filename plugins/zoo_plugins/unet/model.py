@@ -171,7 +171,7 @@ class UNetRegressor(SpatialRegressor):
             **{"patch_size": 32, "fewest_labels": 1, "most_sites": 8000, "balanced": False},
             **{"learning_rate": 0.005, "weight_decay": 0.1, "averaging": 40},
             **{"batch_size": 8, "piece_size": 4, "steps": (20, 50)},
-            "members": by_effort(None, self.effort, 1, 1, 5),
+            "members": by_effort(None, self.effort, 1, 2, 5),
             "epochs": by_effort(None, self.effort, 30, 60, 150),
             "patience": by_effort(None, self.effort, 5, 8, 15),
         }

@@ -35,7 +35,7 @@ class UNet(nn.Module):
 
     def forward(self, channels: Tensor, random: Generator | None = None) -> Tensor:
         skips = [self.encoder[0](channels.permute(0, 3, 1, 2))]
-        for block in self.encoder[1:]:  # type: ignore[attr-defined]
+        for block in self.encoder[1:]:
             skips.append(block(functional.max_pool2d(skips[-1], 2)))
         values = skips.pop()
         for narrow, block in zip(self.narrowing, self.decoder, strict=True):
@@ -87,7 +87,7 @@ class _Doubled(torch.autograd.Function):
             return functional.interpolate(values, scale_factor=2, mode="bilinear")
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Tensor:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> Tensor:
         gradient = gradient.permute(0, 2, 3, 1)
         for axis in (1, 2):
             even, odd = gradient.unflatten(axis, (-1, 2)).movedim((axis + 1, axis), (0, 1))

@@ -26,7 +26,8 @@ class Findings:
     predictions: dict[str, pd.DataFrame]
     diagnostics: Diagnostics
     sensitivity: Sensitivity
-    shap: ShapValues
+    shap: ShapValues | None
+    saliency: pd.DataFrame | None
     map: Path | None
     totals: pd.DataFrame | None
     posterior: Posterior | None

@@ -4,6 +4,7 @@ import io
 from collections.abc import Callable
 from functools import partial
 
+import pandas as pd
 from matplotlib.figure import Figure
 
 from zoo.report import explanations, maps, models, posteriors, residuals, robustness
@@ -21,7 +22,8 @@ def draw_all(drawings: dict[str, Drawing]) -> dict[str, bytes]:
 
 def drawings_of(findings: Findings) -> dict[str, Drawing]:
     summary, diagnostics, shap = findings.summary, findings.diagnostics, findings.shap
-    unit, leading = summary["unit"], list(shap.importance.index)
+    unit, shuffled = summary["unit"], findings.sensitivity.importance["feature"].unique()
+    leading = list(shap.importance.index if shap else shuffled)
     chosen = findings.predictions[summary["scored_as"]]
     ranked = {
         n: findings.predictions[n] for n in findings.leaderboard.dropna(subset="rmse")["model"]
@@ -34,10 +36,10 @@ def drawings_of(findings: Findings) -> dict[str, Drawing]:
         "upset": partial(models.plot_upset, ranked, unit=unit),
         "saturation": partial(residuals.plot_saturation, diagnostics, unit),
         "errors-along": partial(residuals.plot_errors_along, diagnostics, leading[:7], unit),
-        **explanation_drawings(shap, findings.sensitivity, unit),
+        **explanation_drawings(shap, findings.saliency, findings.sensitivity, unit),
         **sensitivity_drawings(findings.sensitivity, unit),
     }
-    del drawings["shap-decision"]
+    drawings.pop("shap-decision", None)
     if diagnostics.variogram is not None and len(diagnostics.variogram):
         drawings["variogram"] = partial(residuals.plot_variogram, diagnostics, unit)
     if len(diagnostics.correlations) > 1:
@@ -65,19 +67,25 @@ def drawings_of(findings: Findings) -> dict[str, Drawing]:
 
 
 def explanation_drawings(
-    shap: explanations.ShapValues, sensitivity: robustness.Sensitivity, unit: str | None
+    shap: explanations.ShapValues | None,
+    saliency: pd.DataFrame | None,
+    sensitivity: robustness.Sensitivity,
+    unit: str | None,
 ) -> dict[str, Drawing]:
-    importance = sensitivity.importance
-    drawings: dict[str, Drawing] = {
-        "shap-bars": partial(explanations.plot_shap_bars, shap, unit),
-        "shap-beeswarm": partial(explanations.plot_shap_beeswarm, shap, unit),
-        "shap-dependence": partial(explanations.plot_shap_dependence, shap, unit=unit),
-        "shap-decision": partial(explanations.plot_shap_decision, shap, unit),
-        "importance": partial(explanations.plot_importance, importance, unit),
-    }
-    if importance["group"].nunique() > 1:
-        by_group = explanations.plot_importance_by_group
-        drawings["importance-by-group"] = partial(by_group, importance, unit)
+    drawings: dict[str, Drawing] = {}
+    if shap:
+        drawings |= {
+            "shap-bars": partial(explanations.plot_shap_bars, shap, unit),
+            "shap-beeswarm": partial(explanations.plot_shap_beeswarm, shap, unit),
+            "shap-dependence": partial(explanations.plot_shap_dependence, shap, unit=unit),
+            "shap-decision": partial(explanations.plot_shap_decision, shap, unit),
+        }
+    for name, table in {"importance": sensitivity.importance, "saliency": saliency}.items():
+        if table is not None:
+            drawings[name] = partial(explanations.plot_importance, table, unit)
+            if table["group"].nunique() > 1:
+                by_group = explanations.plot_importance_by_group
+                drawings[f"{name}-by-group"] = partial(by_group, table, unit)
     return drawings
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from zoo.assessment.by_group import group_comparisons
 from zoo.report import words
 from zoo.report.page.findings import Findings
 from zoo.report.totals import largest_zones
@@ -36,6 +37,7 @@ def render(findings: Findings, pictures: dict[str, bytes]) -> str:
         **vars(findings),
         cautions=findings.cautions,
         zones=zones,
+        by_group=group_comparisons(findings.leaderboard),
         errors={kind: errors[errors["kind"] == kind] for kind in ("group", "fold", "quartile")},
         pictures={name: base64.b64encode(png).decode() for name, png in pictures.items()},
         scaled=words.scaled,
