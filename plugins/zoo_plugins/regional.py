@@ -17,6 +17,7 @@ from zoo.models.adapter import Model, adapt
 from zoo.models.base import FrameRegressor
 from zoo.models.parts import refit, simple_parts
 from zoo.models.registry import create
+from zoo.models.spatial import halo_of
 from zoo.runtime.errors import InputError
 from zoo.validation.folds import inner_splits
 from zoo.validation.loop import attempt
@@ -82,6 +83,10 @@ class RegionalRegressor(FrameRegressor):
             return (GROUP, *self._unfitted().reserved_columns)
         parts = [part.model for each in self._models for part in simple_parts(each)]
         return tuple(dict.fromkeys([GROUP, *(n for each in parts for n in each.reserved_columns)]))
+
+    @property
+    def halo(self) -> int:
+        return max(map(halo_of, self._models))
 
     def rivals(self) -> dict[str, Any]:
         unblended = {} if self.blend == 1 else {"unblended": clone(self).set_params(blend=1)}

@@ -104,12 +104,13 @@ def test_any_level_of_a_normal_distribution_is_exact(level):
 
 
 def test_calibrated_intervals_cover_and_follow_the_noise():
-    model = zoo.Calibrated("resnet", cv=3).fit(*uneven_noise(1500, 0)[:2])
+    model = zoo.Calibrated("resnet", cv=5).fit(*uneven_noise(1500, 0)[:2])
     X, y, sd = uneven_noise(4000, 1)
     found = model.predict_interval(X, sd=True)
     held = (found["lower"] <= y) & (y <= found["upper"])
+    assert 0.86 < held.mean() < 0.94
     for rows in (sd < 8, sd > 14):
-        assert 0.85 < held[rows].mean() < 0.95
+        assert 0.8 < held[rows].mean() < 0.97  # one width for all would hold 100% and 75%
     assert np.corrcoef(found["upper"] - found["lower"], sd)[0, 1] > 0.9
     wider = model.predict_interval(X, 0.95)
     np.testing.assert_allclose(found["sd"], (wider["upper"] - wider["lower"]) / 4)

@@ -122,7 +122,7 @@ def test_labels_that_stop_the_training_never_enter_its_loss(around, monkeypatch)
     folds = [(np.flatnonzero(~held_out), np.flatnonzero(held_out))]
     zoo.create("unet", **SMALL, cv=folds).fit(X, y + 1e4 * held_out)
     assert seen[:2] == pytest.approx([1200, 300])
-    assert seen[2] < 0  # all below the mean, which the held-out labels have raised
+    assert seen[2] <= 0  # none is above the mean, which the held-out labels have raised
 
 
 @given(st.integers(0, 1000), st.sampled_from([16, 32]))

@@ -74,7 +74,7 @@ class Stack:
         self.names = [band.name for source in self.sources for band in source.bands]
         self._announced = announced
         self._nodata.reported.update(self.names if announced else ())
-        self.least_block_height = 1
+        self.halo = 0  # set by a reader that adds so many cells around each block
         self._categorical: set[str] = set()
         self._layers: dict[int | None, list[_Layer]] = {}
         self._mask = None if mask is None else self._open_mask(mask)
@@ -143,8 +143,11 @@ class Stack:
                 cost += len(layer.bands) * max(1, own[0] / shape[0]) * max(1, own[1] / shape[1])
             return cost
 
-        shapes = [(side >> k, side << k) for k in range(side.bit_length())]
-        return min((each for each in shapes if each[0] >= self.least_block_height), key=decoded)
+        side *= 2 if 8 * self.halo > side else 1
+        flatter = [(side >> k, side << k) for k in range(side.bit_length())]
+        return min(
+            [flatter[0], *(each for each in flatter if each[0] > 8 * self.halo)], key=decoded
+        )
 
     def _fill(self, out: np.ndarray, layer: _Layer, window: Window) -> np.ndarray:
         if layer.source.grid is self.grid:

@@ -9,7 +9,8 @@ from rasterio.windows import Window
 
 from zoo.data.grid import Grid
 
-_SMALLEST_CORE, _CORE_FACTORS = 8, (1, 2, 4, 8, 16, 32)
+# Larger cores waste less on their halos, but outgrow the processor's cache.
+_SMALLEST_CORE, _LARGEST_CORE, _LARGEST_IN_HALOS = 8, 288, 10
 
 
 @dataclass(frozen=True)
@@ -46,10 +47,13 @@ def tile_cells(grid: Grid, cells: np.ndarray, halo: int, stride: int) -> Tiling:
 
     def layout(factor: int) -> tuple[int, np.ndarray, np.ndarray, np.ndarray]:
         core = -(-extent // -(-extent // factor))  # evened out, so that none is mostly empty
-        cores, core_of = np.unique(units // core, axis=0, return_inverse=True)
+        core_of, numbers = pd.factorize(units // core @ [extent[1], 1])
+        cores = np.column_stack(np.divmod(numbers, extent[1]))
         return len(cores) * np.prod(core * unit + 2 * halo), core * unit, cores, core_of
 
-    _, core, cores, core_of = min(map(layout, _CORE_FACTORS), key=lambda each: each[0])
+    most = max(_LARGEST_CORE, _LARGEST_IN_HALOS * halo) // unit
+    factors = {*(2**power for power in range(most.bit_length())), most}
+    _, core, cores, core_of = min(map(layout, sorted(factors)), key=lambda each: each[0])
     height, width = (core + 2 * halo).tolist()
     return Tiling(
         (height, width), start + cores * core - halo, core_of[unit_of], places % core + halo

@@ -20,6 +20,7 @@ from zoo.models.base import FrameRegressor
 from zoo.models.classes import respelled, training_classes
 from zoo.models.parts import bayesian_core, simple_parts, unclipped
 from zoo.models.posterior import CREDIBLE_COLUMNS
+from zoo.models.spatial import halo_of
 from zoo.runtime.errors import InputError, ZooError, choices, listing, warn
 from zoo.storage.model_file import load
 from zoo.uncertainty.applicability import APPLICABILITY_COLUMNS
@@ -92,6 +93,7 @@ class Predictor:
         reserved = {*declared, *names} & set(RESERVED) if self._named else set()
         self.needs_place, self.needs_time = bool(reserved & set(PLACE)), TIME in reserved
         self.needs_rasters = CELL in reserved
+        self.halo = halo_of(self._original) if self.needs_rasters else 0
         if self.needs_place and self.crs is None:
             warn(
                 "The model uses location, but the CRS of its _x and _y is unknown, so it gets the "

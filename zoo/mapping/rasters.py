@@ -132,8 +132,7 @@ class _Mapper:
         stack.select(list(dict.fromkeys(bands)), bands[len(self.numeric) :])
         # A band that gives only the groups comes last. A gap in it is an unknown group.
         self._n_features = len({band for name, band in predictor.inputs.items() if name != GROUP})
-        if predictor.needs_rasters:  # a thin strip would be mostly halo
-            stack.least_block_height = 128
+        stack.halo = predictor.halo
         self.mapped_cells = 0
         self.unseen: Counter[str] = Counter()
         self.tags = {

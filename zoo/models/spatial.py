@@ -13,6 +13,7 @@ from zoo.data.scene import RASTERS, Scene, open_scene
 from zoo.data.schema import CELL, has_place, place_of
 from zoo.data.tiling import tile_cells
 from zoo.models.base import FrameRegressor
+from zoo.models.parts import simple_parts, unclipped
 from zoo.runtime.errors import InputError
 from zoo.runtime.tasks import map_on_threads
 
@@ -26,6 +27,11 @@ _CELLS_AT_ONCE, _MOST_STRETCH = 40_000, 1.4
 def is_spatial(model: object) -> bool:
     """Whether it, or any model inside it, reads rasters and not the values in X."""
     return CELL in getattr(model, "reserved_columns", ())
+
+
+def halo_of(model: object) -> int:
+    """The largest that a fitted model or its parts declare."""
+    return max(getattr(part.model, "halo", 0) for part in simple_parts(unclipped(model)[0]))
 
 
 class SpatialRegressor(FrameRegressor):

@@ -64,7 +64,7 @@ def train(
             advance()
         if schedule.checkpoint:
             run.save(schedule.checkpoint)
-    if not run.best:
+    if not math.isfinite(run.history[0][0]):
         raise InputError("The network's loss is not a finite number. Lower its learning_rate.")
     history = pd.DataFrame(run.history, columns=_HISTORY)
     return _arrays(run.best), history.rename_axis("epoch").reset_index().eval("epoch = epoch + 1")
@@ -88,37 +88,53 @@ class _Run:
         self.average = self.weights.clone()
         self.momentum, self.variance = torch.zeros_like(self.weights).repeat(2, 1)
         self.steps = self.weights.new_zeros(())
+        # Where there is nothing to learn, even one epoch is too much.
+        self.untrained_loss = self._keep_if_below(math.inf)
         if self.schedule.checkpoint and Path(self.schedule.checkpoint).exists():
             self._resume(self.schedule.checkpoint)
 
     @property
+    def stalls(self) -> list[bool]:
+        """For each epoch so far, whether it brought no real gain."""
+        least, stalls = math.inf, []
+        for _, held_out, _ in self.history:
+            stalls.append(held_out >= least)
+            least = least if stalls[-1] else held_out * _REAL_GAIN
+        return stalls
+
+    @property
     def out_of_patience(self) -> bool:
-        least, waited = math.inf, 0
-        for loss, held_out, _ in self.history:
-            if not math.isfinite(loss):
-                return True
-            least, waited = (least, waited + 1) if held_out >= least else (held_out * _REAL_GAIN, 0)
-        return waited >= self.schedule.patience
+        patience, diverged = (
+            self.schedule.patience,
+            not np.isfinite([e[0] for e in self.history]).all(),
+        )
+        return diverged or sum(self.stalls[-patience:]) == patience
 
     def epoch(self) -> None:
         started, step = time.perf_counter(), int(self.steps)
         random = np.random.default_rng([self.schedule.seed, len(self.history)])
+        rate = self.schedule.learning_rate * self.schedule.stall_decay ** sum(self.stalls)
         self.network.train()
         losses = [
-            self._step(pieces, number)
+            self._step(pieces, number, rate)
             for number, pieces in enumerate(self.course.batches(random), step)
         ]
-        loss, latest = float(torch.stack(losses).mean()), self.weights.clone()
+        loss = float(torch.stack(losses).mean())
+        held_out = self._keep_if_below(min([self.untrained_loss, *(e[1] for e in self.history)]))
+        self.history.append([loss, held_out, time.perf_counter() - started])
+
+    def _keep_if_below(self, least: float) -> float:
+        """The held-out loss of the averaged weights. If there is none, they are kept."""
+        latest = self.weights.clone()
         self.weights.copy_(self.average)
         with torch.no_grad(), mixed_precision(self.course.device):
             held_out = self.course.held_out_loss(self.network.eval())
-        least = min((each[1] for each in self.history), default=math.inf)
         if not held_out >= least and self.weights.isfinite().all():
             self.best = {name: each.clone() for name, each in self.network.state_dict().items()}
         self.weights.copy_(latest)
-        self.history.append([loss, held_out, time.perf_counter() - started])
+        return held_out
 
-    def _step(self, pieces: Sequence[Any], step: int) -> Tensor:
+    def _step(self, pieces: Sequence[Any], step: int, rate: float) -> Tensor:
         schedule, device = self.schedule, self.course.device
 
         def differentiate(number: int) -> tuple[Tensor, Tensor]:
@@ -142,7 +158,7 @@ class _Run:
             [self.variance],
             [],
             [self.steps],
-            lr=schedule.learning_rate * schedule.rate_decay ** (step / 1000),
+            lr=rate * schedule.rate_decay ** (step / 1000),
             weight_decay=schedule.weight_decay,
             **_ADAM,
         )

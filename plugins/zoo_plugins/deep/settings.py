@@ -1,5 +1,6 @@
 """The parameters that both networks have, resolved and checked."""
 
+from dataclasses import fields
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -67,6 +68,5 @@ def schedule_of(model: Any, settings: dict[str, Any], seed: int, data: Any) -> S
     if model.checkpoint is not None:
         name = joblib.hash([type(model).__name__, model.recipe, settings, seed, data])
         checkpoint = str(Path(str(model.checkpoint)).expanduser() / f"{name}.npz")
-    names = ["learning_rate", "weight_decay", "epochs", "patience", "rate_decay", "averaging"]
-    own = {name: settings[name] for name in names if name in settings}
+    own = {each.name: settings[each.name] for each in fields(Schedule) if each.name in settings}
     return Schedule(**own, seed=seed, checkpoint=checkpoint)

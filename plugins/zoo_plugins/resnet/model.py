@@ -1,6 +1,5 @@
 """The residual network as a regressor."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -139,7 +138,6 @@ class ResNetRegressor(FrameRegressor):
 
         if not (self.schema_.features or self.place):
             raise InputError(f"X has no feature, only {listing(frame.columns)}.")
-        self.__dict__.pop("_program", None)
         self.settings_ = settings = self._settings(len(y))
         self.encoder_ = Encoder.learn(self.schema_, frame)
         self.target_ = (float(y.mean()), float(y.std()))
@@ -149,6 +147,7 @@ class ResNetRegressor(FrameRegressor):
         data, seed = (inputs, target, self._masks(frame, y)), seed_of(self)
         schedule = schedule_of(self, settings, seed, data)
         self.weights_, self.training_ = fit_weights(*data, settings, schedule, self.device)
+        self._compile()
 
     def _predict(self, frame: pd.DataFrame) -> np.ndarray:
         return self._outputs(frame, np.empty((0, len(LEVELS))))[0]
@@ -157,6 +156,7 @@ class ResNetRegressor(FrameRegressor):
         default = {
             **{"convolutional": False, "members": FOLDS, "width": 32, "blocks": 2, "dropout": 0.0},
             **{"learning_rate": 0.02, "weight_decay": 0.1, "averaging": 50, "steps": (10, 200)},
+            "stall_decay": 0.8,
             "batch_size": int(np.clip(n_plots // 16, 64, 256)),
             "epochs": by_effort(None, self.effort, 40, 80, 300),
             "patience": by_effort(None, self.effort, 5, 8, 25),
@@ -209,12 +209,12 @@ class ResNetRegressor(FrameRegressor):
         outputs += self.target_[0]
         return outputs
 
-    @cached_property
-    def _program(self) -> Program:
-        return Program(self.weights_, self.settings_, self.scaling_.shape[1])
+    def set_state(self, state: dict[str, Any]) -> None:
+        super().set_state(state)
+        self._compile()
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in super().__getstate__().items() if k != "_program"}
+    def _compile(self) -> None:
+        self._program = Program(self.weights_, self.settings_, self.scaling_.shape[1])
 
 
 def _softplus(values: np.ndarray) -> np.ndarray:

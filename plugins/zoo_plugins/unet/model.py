@@ -115,7 +115,7 @@ class UNetRegressor(SpatialRegressor):
         return 2 ** self.settings_["levels"]
 
     def predict_block(self, values: np.ndarray) -> np.ndarray:
-        with repeatable(self._device), torch.inference_mode():
+        with repeatable(self._device), torch.no_grad():
             return self._forward(torch.from_numpy(values).to(self._device)).cpu().numpy()
 
     def gradients(self, X: Any) -> pd.DataFrame:
