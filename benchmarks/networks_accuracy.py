@@ -2,7 +2,7 @@
 
 tables: `resnet` against `lightgbm` on five kNNDM folds, of up to 8,000 plots of each real table.
 rasters: `unet` against the per-cell models, on the folds of `zoo run --effort quick`.
-regional: four simulated groups with one law or four, in five samples of each size; then real tables.
+regional: four simulated groups with one law or four, in five samples each; then real tables.
 """
 
 import os
