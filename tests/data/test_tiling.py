@@ -1,4 +1,7 @@
+from unittest.mock import patch
+
 import numpy as np
+import xarray
 from affine import Affine
 from helpers import NORTH_UP, ramp, write_tif
 from hypothesis import given
@@ -6,6 +9,7 @@ from hypothesis import strategies as st
 from rasterio.windows import Window
 
 from zoo.data.grid import Grid
+from zoo.data.halos import HaloReader
 from zoo.data.scene import Scene
 from zoo.data.stack import Stack
 from zoo.data.tiling import tile_cells
@@ -28,6 +32,18 @@ def test_plots_get_small_windows_and_maps_large_ones():
     grid = Grid(None, NORTH_UP, 5000, 512)
     assert tile_cells(grid, np.array([0, 900_000, 2_000_300]), 16, 4).shape == (40, 40)
     assert tile_cells(grid, np.arange(512 * 512), 16, 4).shape[1] > 256
+
+
+@given(st.integers(0, 12), st.integers(1, 25), st.integers(1, 35))
+def test_a_block_with_its_halo_is_a_window_of_the_padded_raster(halo, height, width):
+    raster = xarray.Dataset({"a": (("y", "x"), ramp())}, {"y": range(20), "x": range(30)})
+    with Stack(raster) as stack, patch.object(Stack, "block_shape", (height, width)):
+        stack.halo, padded = halo, np.pad(ramp(), halo, constant_values=np.nan)
+        reader = HaloReader(stack)
+        for block in stack.grid.blocks((height, width))[:40]:
+            (top, bottom), (left, right) = block.toranges()
+            expected = padded[top : bottom + 2 * halo, left : right + 2 * halo]
+            np.testing.assert_array_equal(reader.read(block)[0], expected)
 
 
 def test_a_scene_reads_past_its_edges_and_displaces_bands(tmp_path):

@@ -91,6 +91,9 @@ def pool(folds: Sequence[Perturbed], frame: pd.DataFrame, y: np.ndarray) -> Sens
     rows = np.concatenate([fold.rows for fold in folds])
     keys = [*dict.fromkeys(key for fold in folds for key in fold.predictions)]
     keys = [k for k in keys if k[0] != "plots" or all(k in fold.predictions for fold in folds)]
+    # A fold whose winner is a spatial model makes fewer random runs.
+    last_run = min(max(key[-1] for key in fold.predictions) for fold in folds)
+    keys = [key for key in keys if key[-1] <= last_run]
     predictions = np.hstack(
         [[f.predictions.get(key, f.predictions[BASELINE]) for key in keys] for f in folds]
     )

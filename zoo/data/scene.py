@@ -28,16 +28,22 @@ type Change = Callable[[Scene, Window], np.ndarray]
 class Scene:
     """An open stack that can be read past its edges, and changed as it is read.
 
-    With `kept`, it remembers windows, for a caller that asks for the same ones again.
+    With `kept`, it remembers windows, for a caller that asks for the same ones again. With
+    `block`, it reads only that window's values, which reach `stack.halo` beyond the rows of X.
     """
 
     stack: Stack
     change: Change | None = None
     kept: dict[Window, np.ndarray] | None = field(default=None, repr=False)
+    block: tuple[Window, np.ndarray] | None = field(default=None, repr=False)
 
     @property
     def grid(self) -> Grid:
         return self.stack.grid
+
+    def reaching(self, halo: int) -> Scene:
+        """The scene, or the whole stack if its block ends too near to the rows."""
+        return Scene(self.stack) if self.block and self.stack.halo < halo else self
 
     def place(self, name: str) -> int:
         return self.stack.names.index(name)
@@ -45,8 +51,9 @@ class Scene:
     def read(self, window: Window, names: Sequence[str]) -> np.ndarray:
         """As (band, row, column), with NaN off the grid."""
         values = np.full((len(names), window.height, window.width), np.nan, np.float32)
-        if intersect(window, self.grid.whole):
-            part = intersection(window, self.grid.whole)
+        known = self.block[0] if self.block else self.grid.whole
+        if intersect(window, known):
+            part = intersection(window, known)
             found = self.change(self, part) if self.change else self.unchanged(part)
             for band, name in zip(values, names, strict=True):
                 band[slices_within(part, window)] = found[self.place(name)]
@@ -54,6 +61,8 @@ class Scene:
 
     def unchanged(self, window: Window) -> np.ndarray:
         """All bands of a window on the grid. The array may be shared, so do not write to it."""
+        if self.block:
+            return self.block[1][:, *slices_within(window, self.block[0])]
         if self.kept is None:
             return self.stack.read(window)
         if (values := self.kept.get(window)) is None:

@@ -74,7 +74,7 @@ class Stack:
         self.names = [band.name for source in self.sources for band in source.bands]
         self._announced = announced
         self._nodata.reported.update(self.names if announced else ())
-        self.halo = 0  # set by a reader that adds so many cells around each block
+        self.halo = 0  # the cells that the block engine adds on each side of a block
         self._categorical: set[str] = set()
         self._layers: dict[int | None, list[_Layer]] = {}
         self._mask = None if mask is None else self._open_mask(mask)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from rasterio.windows import Window
 
+from zoo.data.halos import HaloReader
 from zoo.data.stack import Stack
 from zoo.runtime.progress import progress
 from zoo.runtime.tasks import map_on_threads
@@ -17,12 +18,14 @@ def map_blocks[Result](
 ) -> Iterator[tuple[Window, Result]]:
     """Yield each block's window with `compute(window, values, inside_mask)`, row by row.
 
-    A block that the mask excludes whole is neither read nor yielded.
+    The values include the stack's `halo` around the window. A block that the mask excludes whole
+    is neither computed nor yielded.
     """
+    reader = HaloReader(stack)
 
     def work(window: Window) -> tuple[Window, Result] | None:
         inside = stack.inside_mask(window)
-        return (window, compute(window, stack.read(window), inside)) if inside.any() else None
+        return (window, compute(window, reader.read(window), inside)) if inside.any() else None
 
     windows = stack.grid.blocks(stack.block_shape)
     with progress(description, len(windows)) as advance:

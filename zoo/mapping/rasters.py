@@ -11,7 +11,9 @@ import numpy as np
 import pandas as pd
 from rasterio.windows import Window
 
+from zoo.data.grid import slices_within
 from zoo.data.ground import reproject_points
+from zoo.data.halos import widened
 from zoo.data.sampling import NOTHING_TO_MAP, sample_cells, usable
 from zoo.data.scene import RASTERS, Scene, described, with_rasters
 from zoo.data.schema import CELL, GROUP, PLACE, as_classes
@@ -160,7 +162,11 @@ class _Mapper:
     def _predict(
         self, window: Window, values: np.ndarray, inside: np.ndarray
     ) -> tuple[np.ndarray, int, Counter[str]]:
-        values = values.reshape(len(values), -1)
+        wide = widened(window, self.stack.halo)
+        scene = Scene(self.stack, block=(wide, values))
+        # With a halo this is a copy, so the scene's values stay as they are.
+        values = values[:, *slices_within(window, wide)]
+        values = np.array(values, copy=bool(self.stack.halo) or None).reshape(len(values), -1)
         wanted = inside.ravel() & usable(values[: self._n_features or None], self.predictor.missing)
         result = np.full((len(self.predictor.outputs), len(wanted)), np.nan, np.float32)
         cells, unseen = int(np.count_nonzero(wanted)), Counter[str]()
@@ -169,6 +175,8 @@ class _Mapper:
             for band in () if everywhere else values:
                 band[:cells] = band[wanted]  # in place: a second block would be slow to allocate
             frame = self.frame(values[:, :cells], window, wanted)
+            if self.predictor.needs_rasters:
+                frame.attrs[RASTERS] = scene
             for band, predicted in zip(result, self.predictor.predict(frame), strict=True):
                 band[wanted] = predicted
             unseen = self.predictor.count_unseen(frame)
@@ -185,7 +193,6 @@ class _Mapper:
         if self.predictor.needs_rasters:
             rows, columns = _on_grid(window, cells)
             frame[CELL] = rows * self.stack.grid.width + columns
-            frame.attrs[RASTERS] = Scene(self.stack)
         return frame
 
     def _centres(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

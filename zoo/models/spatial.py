@@ -30,8 +30,9 @@ def is_spatial(model: object) -> bool:
 
 
 def halo_of(model: object) -> int:
-    """The largest that a fitted model or its parts declare."""
-    return max(getattr(part.model, "halo", 0) for part in simple_parts(unclipped(model)[0]))
+    """What a fitted model or its parts need around a block that may start anywhere."""
+    parts = [part.model for part in simple_parts(unclipped(model)[0])]
+    return max(getattr(each, "halo", 0) + getattr(each, "stride", 0) for each in parts)
 
 
 class SpatialRegressor(FrameRegressor):
@@ -78,6 +79,7 @@ class SpatialRegressor(FrameRegressor):
         """What `compute` gives as (block, row, column, ...), at the cells of these rows."""
         with self._scene_of(frame) as (scene, cells):
             self._check_cell_size(scene)
+            scene = scene.reaching(halo + self.stride)
             tiling = tile_cells(scene.grid, cells, halo, self.stride)
             order = scene.reading_order(*tiling.corners.T)
             count = max(1, _CELLS_AT_ONCE // int(np.prod(tiling.shape)))

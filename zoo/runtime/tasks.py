@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from functools import cache
+from operator import length_hint
 from typing import Any
 
 from joblib.externals.loky import ProcessPoolExecutor, process_executor
@@ -25,10 +26,11 @@ def map_on_threads[Item, Result](
 ) -> Iterator[Result]:
     """Results in order, with only a few in memory at a time. For work that releases the GIL."""
     threads = thread_count(jobs)
+    each = max(1, threads // max(1, length_hint(items, threads)))  # few items share the spare ones
     with native_threads(1), ThreadPoolExecutor(threads) as pool:
         running: deque[Future[Result]] = deque()
         for item in items:
-            running.append(pool.submit(_within_budget, function, item, 1))
+            running.append(pool.submit(_within_budget, function, item, each))
             if len(running) > 2 * threads:
                 yield running.popleft().result()
         while running:
