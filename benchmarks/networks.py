@@ -3,7 +3,7 @@
 Training: the seconds until the held-out loss is within 1% of the least that both sides reach, on
 the same rows, patches and loss, as the median of three seeds. The plain loop runs with the usual
 settings (Adam at 0.001; 64 rows or 16 patches), and again with our learning rate, weight decay and
-batch size. It has ten times as long as we take, on all cores.
+batch size. It has six times as long as we take, on all cores.
 
 Mapping: from a simulated, compressed file of 15 bands to an array. The plain side takes the
 fastest of its batch or tile sizes.
@@ -71,7 +71,7 @@ def race(name, plots, seed, **params):
         course.settings = settings | {"piece_size": settings["batch_size"]}
         torch.manual_seed(seed)
         rate, decay = settings["learning_rate"], settings["weight_decay"]
-        limits = (1.01 * ours[:, 0].min(), 10 * ours[:, 1].sum())
+        limits = (1.01 * ours[:, 0].min(), 6 * ours[:, 1].sum())
         theirs = plain.train(plain_network(model), course, rate, decay, *limits)
         loss = max(limits[0], 1.01 * theirs[:, 0].min() * (theirs[-1, 0] > limits[0]))
         results += [seconds_to(ours, loss), seconds_to(theirs, loss) / seconds_to(ours, loss)]

@@ -7,9 +7,11 @@ import warnings
 from typing import Any
 
 from zoo.cli.analysis_commands import app  # with the commands of both modules
+from zoo.cli.prepare import prepare
 from zoo.runtime.errors import ZooError, ZooWarning
 
 BAD_INPUT = 2
+app.add_typer(prepare, name="prepare")
 
 
 def main() -> None:

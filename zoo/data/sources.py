@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import rasterio
@@ -35,6 +35,7 @@ class Band:
     unit: str | None = None
 
 
+@runtime_checkable
 class Source(Protocol):
     label: str
     grid: Grid

@@ -42,7 +42,10 @@ class Stack:
     Parameters
     ----------
     rasters
-        Paths, each as `[NAME=]FILE`, or an xarray Dataset or DataArray.
+        Paths, each as `[NAME=]FILE`, an xarray Dataset or DataArray, or open sources, which it
+        then closes.
+    grid
+        Another grid than the first raster's. A raster may then lie outside it.
     mask
         A raster whose zeros and nodata exclude cells.
     nodata
@@ -55,6 +58,7 @@ class Stack:
         self,
         rasters: Any,
         *,
+        grid: Grid | None = None,
         mask: PathLike | None = None,
         nodata: Iterable[str | float] = (),
         announced: bool = False,
@@ -62,15 +66,16 @@ class Stack:
         several = isinstance(rasters, list | tuple | Iterator)
         self.rasters = list(rasters) if several else [rasters]
         for each in self.rasters:
-            if not (isinstance(each, str | os.PathLike) or hasattr(each, "dims")):
+            if not (isinstance(each, str | os.PathLike | Source) or hasattr(each, "dims")):
                 raise InputError(f"A raster is a path or xarray data, not {type(each).__name__}.")
         if not self.rasters:
             raise InputError("No raster was given. Pass one or more with --rasters.")
-        self._dated = any(YEAR in os.fspath(r) for r in self.rasters if not hasattr(r, "dims"))
+        self._dated = any(YEAR in str(r) for r in self.rasters if isinstance(r, str | os.PathLike))
         self._nodata = Nodata.parse(nodata)
         self._closing = ExitStack()
         self.sources = self._open_sources(None)
-        self.grid: Grid = self.sources[0].grid
+        self.grid: Grid = grid or self.sources[0].grid
+        self._own_grid = grid is not None
         self.names = [band.name for source in self.sources for band in source.bands]
         self._announced = announced
         self._nodata.reported.update(self.names if announced else ())
@@ -91,7 +96,7 @@ class Stack:
         self.names, self._categorical = list(names), set(categorical)
         self._layers = {None: self._arrange(self.sources)}
         for layer in self._layers[None]:
-            if layer.alignment.offset is None and not self._announced:
+            if layer.alignment.offset is None and not (self._announced or self._own_grid):
                 warn(
                     f"{layer.source.label} is on another grid than {self.sources[0].label}, and is "
                     f"aligned to it ({layer.alignment.resampling.name}; classes by nearest cell)."
@@ -211,7 +216,7 @@ class Stack:
 
     def _align(self, source: Source) -> Alignment:
         alignment = Alignment(source.grid, self.grid)
-        if not alignment.overlaps():
+        if not (self._own_grid or alignment.overlaps()):
             raise InputError(
                 f"{source.label} does not overlap {self.sources[0].label}. Check that both cover "
                 "the same place, and that their CRSs are right."
@@ -221,7 +226,9 @@ class Stack:
     def _open_sources(self, year: int | None) -> list[Source]:
         sources: list[Source] = []
         for raster in self.rasters:
-            if hasattr(raster, "dims"):
+            if isinstance(raster, Source):
+                sources.append(raster)
+            elif hasattr(raster, "dims"):
                 from zoo.data.arrays import ArraySource
 
                 sources.append(ArraySource(raster))

@@ -1,6 +1,7 @@
 """The one raster writer: blocks in, a Cloud Optimized GeoTIFF out."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 import rasterio
@@ -8,7 +9,8 @@ import rasterio.shutil
 from rasterio.windows import Window
 
 from zoo.data.grid import Grid
-from zoo.runtime.files import PathLike, whole_file
+from zoo.runtime.errors import InputError
+from zoo.runtime.files import PathLike, check_output, whole_file
 from zoo.runtime.threads import thread_count
 
 TILE = 512
@@ -21,6 +23,12 @@ COG_OPTIONS = {
     "bigtiff": "if_safer",
     "sparse_ok": True,
 }
+
+
+def check_raster_path(out: PathLike, overwrite: bool, inputs: Iterable[PathLike]) -> None:
+    if Path(out).suffix.lower() not in (".tif", ".tiff"):
+        raise InputError(f"A map is a GeoTIFF, so {out} cannot be its name. End it in .tif.")
+    check_output(out, overwrite, inputs)
 
 
 def write_raster(

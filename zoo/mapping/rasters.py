@@ -18,11 +18,11 @@ from zoo.data.sampling import NOTHING_TO_MAP, sample_cells, usable
 from zoo.data.scene import RASTERS, Scene, described, with_rasters
 from zoo.data.schema import CELL, GROUP, PLACE, as_classes
 from zoo.data.stack import Stack
-from zoo.data.writer import write_raster
+from zoo.data.writer import check_raster_path, write_raster
 from zoo.mapping.engine import map_blocks
 from zoo.mapping.predictor import Predictor
 from zoo.runtime.errors import InputError, warn
-from zoo.runtime.files import PathLike, check_output
+from zoo.runtime.files import PathLike
 from zoo.runtime.threads import thread_budget
 from zoo.uncertainty.applicability import APPLICABILITY_COLUMNS
 
@@ -85,7 +85,7 @@ def predict_raster(
     nodata = [*predictor.metadata.get("nodata", ()), *nodata]
     with thread_budget(jobs), Stack(rasters, mask=mask, nodata=nodata) as stack:
         if out is not None:
-            _check_map_path(out, overwrite, stack.files)
+            check_raster_path(out, overwrite, stack.files)
             if stack.grid.crs is None:
                 warn(f"The input has no CRS, so {out} has none. Give it one with .rio.write_crs().")
         grid = stack.grid
@@ -209,12 +209,6 @@ def _on_grid(window: Window, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     """The rows and columns of a window's cells, which come as a mask or by number."""
     rows, columns = np.divmod(np.flatnonzero(cells) if cells.dtype == bool else cells, window.width)
     return rows + window.row_off, columns + window.col_off
-
-
-def _check_map_path(out: PathLike, overwrite: bool, inputs: Sequence[PathLike]) -> None:
-    if Path(out).suffix.lower() not in (".tif", ".tiff"):
-        raise InputError(f"A map is a GeoTIFF, so {out} cannot be its name. End it in .tif.")
-    check_output(out, overwrite, inputs)
 
 
 def _in_memory(

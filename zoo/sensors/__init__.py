@@ -1,0 +1,1 @@
+"""From downloaded products and tree lists to predictors and labels."""
