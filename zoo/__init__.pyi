@@ -44,6 +44,14 @@ from .report.totals import plot_totals as plot_totals
 from .runtime.errors import InputError as InputError
 from .runtime.errors import ZooError as ZooError
 from .runtime.errors import ZooWarning as ZooWarning
+from .sensors.composite import prepare_composite as prepare_composite
+from .sensors.indices import prepare_indices as prepare_indices
+from .sensors.masks import prepare_mask as prepare_mask
+from .sensors.terrain import prepare_terrain as prepare_terrain
+from .sensors.texture import prepare_texture as prepare_texture
+from .sensors.products.landsat import prepare_landsat as prepare_landsat
+from .sensors.products.sar import prepare_sar as prepare_sar
+from .sensors.products.sentinel2 import prepare_sentinel2 as prepare_sentinel2
 from .storage.model_file import load as load
 from .storage.model_file import save as save
 from .study.analyses import bootstrap as bootstrap

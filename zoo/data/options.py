@@ -31,6 +31,18 @@ def _split_commas(value: Any) -> list:
     return _as_list(value)
 
 
+def as_names(value: Any) -> list[str]:
+    """From one value, several, or text with commas."""
+    return [str(each) for each in _split_commas(value)]
+
+
+def as_numbers(value: Any, option: str) -> list[float]:
+    try:
+        return [float(each) for each in as_names(value)]
+    except ValueError:
+        raise InputError(f"{option} cannot be {value!r}. Give numbers, with commas.") from None
+
+
 def _number_or_name(value: Any) -> Any:
     try:
         return float(value)

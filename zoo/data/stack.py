@@ -79,6 +79,7 @@ class Stack:
         self.names = [band.name for source in self.sources for band in source.bands]
         self._announced = announced
         self._nodata.reported.update(self.names if announced else ())
+        self.most_values = MOST_VALUES_IN_A_BLOCK
         self.halo = 0  # the cells that the block engine adds on each side of a block
         self._categorical: set[str] = set()
         self._layers: dict[int | None, list[_Layer]] = {}
@@ -139,7 +140,7 @@ class Stack:
     @property
     def block_shape(self) -> tuple[int, int]:
         """The shape of window that decodes the files' own tiles or strips the fewest times."""
-        side = BLOCK_SIDE if len(self.names) * BLOCK_SIDE**2 <= MOST_VALUES_IN_A_BLOCK else TILE
+        side = BLOCK_SIDE if len(self.names) * BLOCK_SIDE**2 <= self.most_values else TILE
 
         def decoded(shape: tuple[int, int]) -> float:
             cost = 0.0
