@@ -101,7 +101,8 @@ def train(network, course, rate, decay, enough, most_seconds):
             course.loss(network, batch, None).backward()
             optimizer.step()
         with torch.no_grad():
-            history.append((course.held_out_loss(network.eval()), time.perf_counter() - started))
+            loss = sum(course.loss(network.eval(), piece, None) for piece in course.held_out())
+        history.append((float(loss), time.perf_counter() - started))
         if history[-1][0] <= enough:
             break
     return np.array(history)

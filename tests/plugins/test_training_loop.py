@@ -19,13 +19,14 @@ class Line:
     device = torch.device("cpu")
 
     def batches(self, random):
-        return iter([[0.25, 0.75]] * 5)
+        return iter([[(0.25, 1), (0.75, 1)]] * 5)
 
-    def loss(self, network, share, random):
-        return share * (network.weight.sum() - 1) ** 2
+    def loss(self, network, piece, random):
+        share, aim = piece
+        return share * (network.weight.sum() - aim) ** 2
 
-    def held_out_loss(self, network):
-        return float((network.weight.sum() - 0.5) ** 2)
+    def held_out(self):
+        return [(0.5, 0.5)] * 2
 
 
 def one_weight():
@@ -42,7 +43,7 @@ def test_it_is_adamw_with_a_falling_rate_and_the_best_epoch_restored():
     for step in range(5 * len(history)):
         optimizer.param_groups[0]["lr"] = 0.02 * 0.01 ** (step / 1000)
         optimizer.zero_grad()
-        Line().loss(network, 1, None).backward()
+        Line().loss(network, (1, 1), None).backward()
         optimizer.step()
         path.append(network.weight.item())
     losses = (np.array(path[4::5]) - 0.5) ** 2

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -39,10 +39,10 @@ class Course(Protocol):
     def batches(self, random: np.random.Generator) -> Iterator[Sequence[Any]]:
         """One epoch. Each batch comes in pieces whose losses add up, for threads to share."""
 
-    def loss(self, network: Any, piece: Any, random: Generator) -> Tensor: ...
+    def loss(self, network: Any, piece: Any, random: Generator | None) -> Tensor: ...
 
-    def held_out_loss(self, network: Any) -> float:
-        """NaN if nothing is held out."""
+    def held_out(self) -> Iterable[Any]:
+        """Pieces whose losses add up to the held-out loss, if anything is held out."""
 
 
 def train(
@@ -127,8 +127,14 @@ class _Run:
         """The held-out loss of the averaged weights. If there is none, they are kept."""
         latest = self.weights.clone()
         self.weights.copy_(self.average)
-        with torch.no_grad(), mixed_precision(self.course.device):
-            held_out = self.course.held_out_loss(self.network.eval())
+        self.network.eval()
+
+        def score(piece: Any) -> Tensor:
+            with torch.no_grad(), mixed_precision(self.course.device):
+                return self.course.loss(self.network, piece, None)
+
+        losses = list(self._map(score, self.course.held_out()))
+        held_out = float(sum(losses)) if losses else math.nan
         if not held_out >= least and self.weights.isfinite().all():
             self.best = {name: each.clone() for name, each in self.network.state_dict().items()}
         self.weights.copy_(latest)
@@ -144,9 +150,7 @@ class _Run:
             gradients = torch.autograd.grad(loss, self.parameters)
             return loss.detach(), torch.cat([each.reshape(-1) for each in gradients])
 
-        # The pieces add up in one order, so that the number of threads changes nothing.
-        shared = len(pieces) > 1 and thread_count() > 1
-        results = (self.threads.map if shared else map)(differentiate, range(len(pieces)))
+        results = (self._map if len(pieces) > 1 else map)(differentiate, range(len(pieces)))
         loss, gradient = next(results)
         for other_loss, other_gradient in results:
             loss, gradient = loss + other_loss, gradient.add_(other_gradient)
@@ -164,6 +168,11 @@ class _Run:
         )
         self.average.lerp_(self.weights, max(1 / schedule.averaging, 4 / (step + 4)))
         return loss
+
+    def _map(self, function: Callable, pieces: Iterable) -> Iterator:
+        """In order, so that sums do not depend on the number of threads."""
+        shared = self.course.device.type == "cpu" and thread_count() > 1
+        return (self.threads.map if shared else map)(function, pieces)
 
     @property
     def _state(self) -> dict[str, Tensor]:

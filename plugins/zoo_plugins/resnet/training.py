@@ -49,26 +49,21 @@ class Rows:
         rounds = [random.permutation(self.used) for _ in range(-(-count // len(self.used)))]
         rows = torch.tensor(np.concatenate(rounds)[:count], device=self.device)
         columns = (each[rows].split(size) for each in (self.inputs, self.y, self.trains))
-        return ([batch] for batch in zip(*columns, strict=True))
+        return ([(*batch, size)] for batch in zip(*columns, strict=True))
 
     def loss(self, network: nn.Module, piece: Any, random: Generator | None) -> Tensor:
         """The mean's squared error plus the quantiles' mean pinball loss."""
-        inputs, y, counted = piece
+        inputs, y, counted, total = piece
         raw = network(inputs, random).float()
         with torch.autocast(self.device.type, enabled=False):
             errors = y[:, None] - quantiles_of(raw, functional.softplus, self.sums)
         pinball = (errors * (self.levels - (errors < 0).float())).mean(dim=-1)
-        return (((raw[..., 0] - y) ** 2 + pinball) * counted.T).sum() / len(y)
+        return (((raw[..., 0] - y) ** 2 + pinball) * counted.T).sum() / total
 
-    def held_out_loss(self, network: nn.Module) -> float:
-        if not len(self.tested):
-            return np.nan
-        total = sum(
-            len(rows)
-            * self.loss(network, (self.inputs[rows], self.y[rows], self.tests[rows]), None)
-            for rows in self.tested.split(_ROWS_AT_ONCE)
-        )
-        return float(total / self.tests[self.tested].sum())
+    def held_out(self) -> list[Any]:
+        total = self.tests[self.tested].sum()
+        parts = self.tested.split(_ROWS_AT_ONCE) if len(self.tested) else ()
+        return [(self.inputs[rows], self.y[rows], self.tests[rows], total) for rows in parts]
 
 
 def fit_weights(

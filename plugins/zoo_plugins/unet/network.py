@@ -41,7 +41,7 @@ class UNet(nn.Module):
         for narrow, block in zip(self.narrowing, self.decoder, strict=True):
             values = dropped(values, self.dropout, random, (*values.shape[:2], 1, 1))
             values = block(_Doubled.apply(narrow(values)) + skips.pop())
-        return values.permute(0, 2, 3, 1) @ self.head + self.bias
+        return (values.permute(0, 2, 3, 1) @ self.head[:, None])[..., 0] + self.bias
 
 
 def halo_of(settings: dict[str, Any]) -> int:

@@ -27,7 +27,7 @@ class Patches:
     ) -> None:
         self.device, self.settings, self.chances = device, settings, chances
         self.training = self._placed(training)
-        self.held_out = None if held_out is None else self._placed(held_out)
+        self.tests = None if held_out is None else self._placed(held_out)
 
     def batches(self, random: np.random.Generator) -> Iterator[list[Any]]:
         size, count = self.settings["batch_size"], len(self.training)
@@ -51,12 +51,11 @@ class Patches:
         errors = network(patches[..., :TARGET].contiguous(), random).float() - patches[..., TARGET]
         return (errors * errors * patches[..., WEIGHT]).sum() / total
 
-    def held_out_loss(self, network: nn.Module) -> float:
-        if self.held_out is None:
-            return np.nan
-        parts = self._moved(iter(self.held_out.split(self._patches_at_once)), self.held_out)
-        sums = [(self.loss(network, (each, 1), None), each[..., WEIGHT].sum()) for each in parts]
-        return float(sum(loss for loss, _ in sums) / sum(weight for _, weight in sums))
+    def held_out(self) -> Iterator[Any]:
+        if (store := self.tests) is not None:
+            total = float(store[..., WEIGHT].sum())
+            for patches in self._moved(iter(store.split(self._patches_at_once)), store):
+                yield patches, total
 
     @property
     def _patches_at_once(self) -> int:
