@@ -1,0 +1,1 @@
+"""GEDI granules to a table of shots."""
