@@ -45,8 +45,9 @@ class Area:
 
     def contains(self, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
         width = self.east - self.west + 360 * (self.east < self.west)
-        with np.errstate(invalid="ignore"):
-            inside = (np.abs(lon) <= 180) & ((lon - self.west) % 360 <= width) & self.spans(lat)
+        inside = (np.abs(lon) <= 180) & self.spans(lat)
+        if width < 360:
+            inside[inside] = (lon[inside] - self.west) % 360 <= width
         if self.shape is not None:
             x, y = reproject_points(lon[inside], lat[inside], LON_LAT, self.crs)
             if isinstance(self.shape, Grid):
@@ -105,7 +106,9 @@ def _polygons(shapes: np.ndarray, crs: CRS, label: str) -> Area:
     return _around(shape, shape.bounds, crs, label)
 
 
-def _around(shape: Grid | shapely.Geometry, bounds: tuple, crs: CRS, label: str) -> Area:
+def _around(
+    shape: Grid | shapely.Geometry, bounds: tuple[float, float, float, float], crs: CRS, label: str
+) -> Area:
     if crs.is_geographic and max(np.abs(bounds)) > 400:
         raise InputError(f"The coordinates of {label} cannot be in {crs.name}. Correct its CRS.")
     to_degrees = Transformer.from_crs(crs, LON_LAT, always_xy=True)

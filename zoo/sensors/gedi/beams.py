@@ -13,11 +13,12 @@ BEAMS = ("BEAM0000", "BEAM0001", "BEAM0010", "BEAM0011", *POWER_BEAMS)
 FILL = -9999
 _EPOCH = np.datetime64("2018-01-01")
 # The products keep the same variable in different groups.
-_GROUPS = ("", "geolocation/", "land_cover_data/")
+_GROUPS = (".", "geolocation", "land_cover_data")
 _HEIGHT = re.compile(r"rh(\d+)")
 # Reading over a gap of so many shots costs less than another call.
 _SMALL_GAP = 2048
-_MOST_ROWS = 2**16
+# All 101 heights of so many shots take 100 MB.
+_MOST_ROWS = 2**17
 
 
 class Beam:
@@ -31,10 +32,15 @@ class Beam:
         self.label = f"{self.name} of {granule}"
         self._group, self._heights = group, sorted(set(heights))
         self._datasets: dict[str, h5py.Dataset | None] = {}
+        # One listing of each group costs far less than asking HDF5 for each name in turn.
+        self._paths = {
+            name: f"{path}/{name}" for path in reversed(_GROUPS) for name in group.get(path, ())
+        }
         self._values: dict[str, np.ndarray] = {}
         latitudes = self._dataset("lat_lowestmode")
         self.size = 0 if latitudes is None else latitudes.size or 0
         self.rows = np.arange(self.size)
+        self._runs = _runs(self.rows)
 
     def __contains__(self, name: str) -> bool:
         return name == "beam" or self._dataset(self._stored_as(name)) is not None
@@ -58,16 +64,13 @@ class Beam:
         if not wanted.all():
             places = np.flatnonzero(wanted)
             self.rows = self.rows[places]
+            self._runs = _runs(self.rows)
             self._values = {name: values[places] for name, values in self._values.items()}
 
     def variables(self) -> list[str]:
         """Those with one value for each shot."""
-        return [
-            name
-            for path in _GROUPS
-            for name, each in self._group.get(path or ".", {}).items()
-            if getattr(each, "shape", None) == (self.size,)
-        ]
+        shapes = {name: getattr(self._dataset(name), "shape", None) for name in self._paths}
+        return sorted(name for name, shape in shapes.items() if shape == (self.size,))
 
     def _stored_as(self, name: str) -> str:
         if (height := _HEIGHT.fullmatch(name)) and self._dataset(name) is None:
@@ -76,8 +79,9 @@ class Beam:
 
     def _dataset(self, name: str) -> h5py.Dataset | None:
         if name not in self._datasets:
-            found = (self._group[path + name] for path in _GROUPS if path + name in self._group)
-            self._datasets[name] = next((d for d in found if isinstance(d, h5py.Dataset)), None)
+            path = name if "/" in name and name in self._group else self._paths.get(name)
+            found = self._group[path] if path else None
+            self._datasets[name] = found if isinstance(found, h5py.Dataset) else None
         return self._datasets[name]
 
     def _read(self, name: str) -> np.ndarray:
@@ -90,15 +94,21 @@ class Beam:
                 "variables with one value for each shot, or download the granule again."
             )
         parts = []
-        for rows in _runs(self.rows):
-            values = dataset[rows[0] : rows[-1] + 1] if len(rows) else dataset[:0]
+        for span, picks in self._runs:
+            values = dataset[span]
             values = values[:, self._heights].astype(np.float32) if name == "rh" else values
-            parts.append(values if len(values) == len(rows) else values[rows - rows[0]])
+            parts.append(values[picks])
         return np.concatenate(parts)
 
 
-def _runs(rows: np.ndarray) -> list[np.ndarray]:
-    """Rising row numbers, cut at wide gaps, and wherever one read would grow too large."""
+def _runs(rows: np.ndarray) -> list[tuple[slice, slice | np.ndarray]]:
+    """Spans to read, and the rows to pick from each. They end at wide gaps, or if too long."""
+    if not len(rows):
+        return [(slice(0), slice(0))]
     gaps = np.flatnonzero(np.diff(rows) > _SMALL_GAP) + 1
-    limits = np.searchsorted(rows, np.arange(0, rows.max(initial=0) + 1, _MOST_ROWS))
-    return [run for run in np.split(rows, np.union1d(gaps, limits)) if len(run)] or [rows]
+    limits = np.searchsorted(rows, np.arange(0, rows[-1] + 1, _MOST_ROWS))
+    runs: list[tuple[slice, slice | np.ndarray]] = []
+    for run in filter(len, np.split(rows, np.union1d(gaps, limits))):
+        start, stop = int(run[0]), int(run[-1]) + 1
+        runs.append((slice(start, stop), slice(None) if stop - start == len(run) else run - start))
+    return runs

@@ -37,7 +37,7 @@ class Ledger:
     def apply(
         self, shots: pd.DataFrame, rule: str, kept: np.ndarray, relax: str, found: str = ""
     ) -> pd.DataFrame:
-        self.enter(rule, len(shots) - np.count_nonzero(kept), relax, found)
+        self.enter(rule, len(shots) - int(kept.sum()), relax, found)
         return shots[kept].reset_index(drop=True)
 
     def table(self) -> pd.DataFrame:

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from zoo.data.ground import LON_LAT
-from zoo.data.sources import open_sources
 from zoo.data.tables import check_table_suffix, write_table
 from zoo.runtime.errors import InputError, choices, warn
 from zoo.runtime.files import PathLike, check_output
@@ -190,7 +189,7 @@ def _check_rasters(
     check_range("--max-slope", max_slope, 90, "degrees, such as 30")
     check_range("--l4b-sd", l4b_sd, np.inf, "standard deviations, such as 2")
     if dem is not None:
-        open_sources(dem)
+        _slopes(dem, pd.DataFrame(columns=["lon", "lat"]))
     elif max_slope is not None:
         raise InputError("--max-slope needs elevations. Give them with --dem.")
     if l4b is not None:
@@ -199,12 +198,16 @@ def _check_rasters(
         raise InputError("--l4b-sd needs L4B's mean. Give its file, ending in MU.tif, with --l4b.")
 
 
+def _slopes(dem: PathLike, shots: pd.DataFrame) -> np.ndarray:
+    from zoo.sensors.terrain import slopes_at  # it loads numba
+
+    return slopes_at(dem, shots["lon"].to_numpy(float), shots["lat"].to_numpy(float), LON_LAT)
+
+
 def _on_gentle_ground(
     shots: pd.DataFrame, ledger: Ledger, dem: PathLike, most: float
 ) -> pd.DataFrame:
-    from zoo.sensors.terrain import slopes_at
-
-    slope = slopes_at(dem, shots["lon"].to_numpy(float), shots["lat"].to_numpy(float), LON_LAT)
+    slope = _slopes(dem, shots)
     shots = shots.assign(slope=slope.astype(np.float32))
     shots = ledger.apply(shots, "off the DEM", ~np.isnan(slope), "give a --dem that covers them")
     return ledger.apply(shots, "slope", shots["slope"].to_numpy() <= most, "raise --max-slope")

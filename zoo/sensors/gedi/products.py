@@ -1,9 +1,10 @@
 """What each product holds."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from zoo.runtime.errors import InputError, listing
+from zoo.sensors.gedi.beams import Beam
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ PRODUCTS = {
 }
 
 
-def product_in(beam: Container[str]) -> str | None:
+def product_in(beam: Beam) -> str | None:
     return next((name for name, product in PRODUCTS.items() if product.value in beam), None)
 
 

@@ -70,10 +70,11 @@ def read_granule(request: Request, granule: Granule) -> Reading:
     with granule.open() as file:
         present = [name for name in BEAMS if name in file]
         beams = [Beam(file[name], str(granule), [*request.heights, 98]) for name in present]
+        unplaced = any(len(file[beam.name]) for beam in beams if "lat_lowestmode" not in beam)
         beams = [beam for beam in beams if beam.size]
         reading.absent_beams = sorted(set(BEAMS) - {beam.name for beam in beams})
         if not beams:
-            if product_named(granule.name) and not any(map(len, map(file.get, present))):
+            if product_named(granule.name) and not unplaced:
                 return reading  # what a subsetting service sends for a track that misses
             raise InputError(
                 f"{granule} has no beam with 'lat_lowestmode'. Give GEDI granules of "
