@@ -1,0 +1,1 @@
+"""Satellite products as their providers ship them, to masked and calibrated bands."""
