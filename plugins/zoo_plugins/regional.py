@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 
 from zoo.data.plots import LEAST_SHARE_OF_A_GROUP
-from zoo.data.schema import GROUP, RESERVED, SCORED, as_classes, class_codes
+from zoo.data.schema import FOLD, GROUP, RESERVED, SCORED, as_classes, class_codes
 from zoo.explanation.gradients import gradients_of, has_gradients
 from zoo.models.adapter import Model, adapt
 from zoo.models.base import FrameRegressor
@@ -21,6 +21,7 @@ from zoo.models.spatial import halo_of
 from zoo.runtime.errors import InputError
 from zoo.validation.folds import inner_splits
 from zoo.validation.loop import attempt
+from zoo.validation.splitters import Assignment, Sample, Split
 
 # A group's weight leans on the other groups' as if those were so many plots of its own.
 _BORROWED_PLOTS = 30
@@ -163,7 +164,11 @@ class RegionalRegressor(FrameRegressor):
 
     def _learn_blend(self, frame: pd.DataFrame, y: np.ndarray, labels: np.ndarray) -> None:
         groups, (general, own, fold) = list(self.blend_), np.full((3, len(y)), np.nan)
-        for number, (train, test) in enumerate(inner_splits(self.cv, frame, y)):
+        splits = inner_splits(self.cv, frame, y)
+        testable = sum(np.isin(labels[test], labels[train]).sum() for train, test in splits)
+        # Folds that hold whole groups out never test a group on its own model.
+        follows = self.cv is not None or 2 * testable >= sum(len(test) for _, test in splits)
+        for number, (train, test) in enumerate(splits if follows else _within(frame, y, labels)):
             enough = [g for g in groups if 2 * (labels[train] == g).sum() >= self.min_plots]
             tested = [label for label in enough if (labels[test] == label).any()]
             model, regional = self._fit_all(frame.iloc[train], y[train], labels[train], tested)
@@ -179,7 +184,7 @@ class RegionalRegressor(FrameRegressor):
             return _blend_weights(codes[rows], step[rows], error[rows], len(groups))
 
         self.blend_ = dict(zip(groups, weights_on(step != 0).tolist(), strict=True))
-        if np.isfinite(fold).any():
+        if follows and np.isfinite(fold).any():
             self.out_of_fold_ = general.copy()
             for number in np.unique(fold[np.isfinite(fold)]):
                 rows, weights = fold == number, weights_on((step != 0) & (fold != number))
@@ -210,6 +215,15 @@ def _labels(frame: pd.DataFrame) -> np.ndarray:
         return np.full(len(frame), "")
     groups = as_classes(frame[GROUP])
     return np.array([*groups.categories, ""])[groups.codes]
+
+
+def _within(frame: pd.DataFrame, y: np.ndarray, labels: np.ndarray) -> list[Split]:
+    """Folds that each hold out a part of every group."""
+    frame, fold = frame.drop(columns=FOLD, errors="ignore"), np.full(len(y), -1)
+    for rows in pd.Series(labels).groupby(labels).indices.values():
+        for number, (_, test) in enumerate(inner_splits(None, frame.iloc[rows], y[rows])):
+            fold[rows[test]] = number
+    return list(Assignment(fold, "within groups", Sample.of(frame).units).splits())
 
 
 def _blend_weights(codes: np.ndarray, step: np.ndarray, error: np.ndarray, n: int) -> np.ndarray:

@@ -39,3 +39,14 @@ def test_zeros_are_labels_unless_the_target_declares_them_nodata(tmp_path, monke
     monkeypatch.setattr(labels, "MOST_LABELS", 100)
     with pytest.raises(zoo.InputError, match="over 100 labelled cells"):
         zoo.load_plots(source, **options)
+
+
+def test_labels_among_the_predictors_are_no_feature(tmp_path):
+    path = write_tif(
+        tmp_path / "all.tif", {"agb": np.where(ramp() % 7, np.nan, ramp()), "nir": ramp()}
+    )
+    assert zoo.load_plots(path, target="agb", rasters=path).options.features == ("nir",)
+    with pytest.raises(zoo.InputError, match="cannot be a feature"):
+        zoo.load_plots(path, target="agb", rasters=path, features="agb,nir")
+    totals = zoo.totals(path, target="agb", rasters=path, models="ols", effort="quick")
+    assert totals["mean"][0] == pytest.approx(ramp().mean())

@@ -97,3 +97,22 @@ def test_regional_networks_have_saliency_by_group():
     model = zoo.create("regional", estimator="resnet", blend=1).fit(X, y)
     found = zoo.saliency(model, X).set_index(["group", "feature"])["gradient"]
     assert [found["p", "a"], found["q", "a"]] == pytest.approx([6, 2], rel=0.2)
+
+
+def test_folds_of_whole_groups_still_learn_the_blend():
+    X, y = grouped_table([3, -3])
+    model = zoo.create("regional", estimator="ols").fit(X.assign(_fold=np.arange(300) % 2), y)
+    assert min(model.blend_.values()) > 0.9
+
+
+def test_groups_that_only_the_table_has(scene, scene_options):
+    options = scene_options | {"group": "forest", "models": "regional", "effort": "quick"}
+    with pytest.warns(zoo.ZooWarning, match="No group has a model of its own"):
+        zoo.fit(scene / "plots.csv", **options, params={"estimator": "ols", "min_plots": 500})
+    model = zoo.fit(scene / "plots.csv", **options, params={"estimator": "ols", "blend": 1})
+    found = zoo.predict_table(model, scene / "plots.csv", rasters=options["rasters"])
+    plots = zoo.load_plots(scene / "plots.csv", **scene_options, group="forest")
+    np.testing.assert_allclose(found["prediction"], model.predict(plots.X), rtol=1e-6)
+    blend = {"models": "ensemble", "params": {"members": ["regional", "ols"]}, "out": "unwritten"}
+    with pytest.raises(zoo.InputError, match="'regional' needs each cell's group"):
+        zoo.run(scene / "plots.csv", **options | blend)

@@ -130,8 +130,10 @@ def test_saliency_is_the_slope_of_the_predictions(fitted):
         zoo.saliency(zoo.create("ols").fit(X, X["a"]), X)
 
 
-def test_a_saved_model_maps_without_importing_pytorch(scene, scene_options, tmp_path):
-    zoo.fit(scene / "plots.csv", **scene_options, models="resnet", out=tmp_path / "model.zoo")
+def test_a_studys_model_maps_without_importing_pytorch(scene, scene_options, tmp_path):
+    options = {"models": "resnet", "params": {"epochs": 3}, "effort": "quick", "refits": 10}
+    zoo.run(scene / "plots.csv", **scene_options, **options, folds=2, out=tmp_path)
+    assert (tmp_path / "saliency.csv").exists()
     code = (
         "import sys, zoo; print(*zoo.predict_raster(sys.argv[1], sys.argv[2:]));"
         "assert 'torch' not in sys.modules"

@@ -11,6 +11,7 @@ import torch
 from zoo_plugins.deep import loop
 from zoo_plugins.deep.devices import on_device
 from zoo_plugins.deep.schedule import Schedule
+from zoo_plugins.deep.settings import member_splits
 
 
 class Line:
@@ -101,3 +102,16 @@ def test_a_seed_gives_one_result_whatever_pytorchs_own_state():
 def test_batches_arrive_in_order():
     batches = on_device(torch.arange(10).split(3), torch.device("cpu"))
     assert torch.cat(list(batches)).tolist() == list(range(10))
+
+
+def test_one_network_keeps_most_labels_and_every_group():
+    X, y = linear_table(200)
+    X = X.assign(_x=X["a"], _y=X["b"])
+    for folds in (X["a"] // 5, X["a"] // 2):
+        ((rows, _),) = member_splits(None, X.assign(_fold=folds, _group=folds), y, 1)
+        assert len(rows) > 140 and set(folds[rows]) == set(folds)
+
+
+def test_divergence_is_an_error():
+    with pytest.raises(zoo.InputError, match="diverged"):
+        loop.train(one_weight(), Line(), Schedule(1.0, 100.0, epochs=3, patience=3, seed=0))

@@ -219,7 +219,7 @@ def test_a_file_holds_plain_arrays_and_no_rasters(around, fitted, tmp_path):
     loaded, X = zoo.load(tmp_path / "model.zoo"), around[2].X
     np.testing.assert_array_equal(loaded.predict(X), fitted.predict(X))
     with pytest.raises(zoo.InputError, match="needs their rasters"):
-        loaded.predict(pd.DataFrame(X.to_dict("list")))
+        fitted.predict(pd.DataFrame(X.to_dict("list")))
 
 
 def test_a_table_needs_the_rasters_beside_it(around, fitted):

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
 from zoo.assessment.comparison import holm, paired_test
 from zoo.data.schema import as_classes, reported_groups
 from zoo.models.abilities import ByGroup
-from zoo.models.adapter import adapt_all
+from zoo.models.adapter import adapt, adapt_all
 from zoo.models.base import FrameRegressor
+from zoo.tuning.selected import Selected
 
 
 def rivals_of(models: Mapping[str, Any]) -> dict[str, FrameRegressor]:
@@ -19,10 +21,16 @@ def rivals_of(models: Mapping[str, Any]) -> dict[str, FrameRegressor]:
     found = {
         f"{name}:{kind}": rival
         for name, model in models.items()
-        if isinstance(model, ByGroup)
-        for kind, rival in model.rivals().items()
+        for kind, rival in _rivals(model).items()
     }
     return adapt_all(found) if found else {}
+
+
+def _rivals(model: Any) -> dict[str, Any]:
+    if isinstance(model, Selected):  # else the comparison would mix in what selection does
+        inner = _rivals(adapt(model.estimator))
+        return {kind: clone(model).set_params(estimator=each) for kind, each in inner.items()}
+    return model.rivals() if isinstance(model, ByGroup) else {}
 
 
 def with_group_scores(

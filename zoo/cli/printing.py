@@ -140,6 +140,9 @@ def print_tuning(tuning: Any) -> None:
 def _print_choices(facts: dict[str, Any]) -> None:
     if "selected_features" in facts:
         print(f"Selected features: {', '.join(facts['selected_features'])}.")
+    if weights := facts.get("own_model_weights"):
+        shown = ", ".join(f"{w:.0%} in {group}" for group, w in [*weights.items()][:_MOST_GROUPS])
+        print(f"The weight of the group's own model: {shown}.")
     if "weights" in facts:
         heaviest = sorted(facts["weights"].items(), key=lambda pair: -pair[1])
         blend = ", ".join(f"{weight:.0%} {name}" for name, weight in heaviest if weight)

@@ -8,6 +8,8 @@ from rasterio.windows import Window
 
 from zoo.data.scene import Scene
 
+_PLACES = 8
+
 
 @dataclass(frozen=True)
 class Shifted:
@@ -50,19 +52,29 @@ class Filled:
 
 @dataclass(frozen=True)
 class Displaced:
-    """Bands come from far away on the grid, which wraps around. They keep their texture."""
+    """Bands come from far away on the grid, which wraps around. They keep their texture.
+
+    Where that place is nodata, the next of a few others serves.
+    """
 
     names: Sequence[str]
     seed: Sequence[int]
 
     def __call__(self, scene: Scene, window: Window) -> np.ndarray:
         values, sizes = scene.unchanged(window).copy(), (scene.grid.height, scene.grid.width)
-        shifts = (np.random.default_rng(self.seed).uniform(0.25, 0.75, 2) * sizes).astype(int)
-        rows, columns = map(_wrapped, window.toranges(), shifts.tolist(), sizes, strict=True)
         places = [scene.place(name) for name in self.names]
-        values[places] = np.block(
-            [[scene.unchanged(Window.from_slices(r, c))[places] for c in columns] for r in rows]
-        )
+        moved, waiting = values[places], ~np.isnan(values[places])
+        for shift in np.random.default_rng(self.seed).uniform(0.1, 0.9, (_PLACES, 2)) * sizes:
+            steps = shift.astype(int).tolist()
+            rows, columns = map(_wrapped, window.toranges(), steps, sizes, strict=True)
+            there = np.block(
+                [[scene.unchanged(Window.from_slices(r, c))[places] for c in columns] for r in rows]
+            )
+            moved[waiting] = there[waiting]
+            waiting &= np.isnan(there)
+            if not waiting.any():
+                break
+        values[places] = moved
         return values
 
 

@@ -11,9 +11,9 @@ from zoo.data.locations import Locations, locate
 from zoo.data.nodata import Nodata
 from zoo.data.plots import read_features
 from zoo.data.scene import described, with_rasters
-from zoo.data.schema import CELL, PLACE, TIME
+from zoo.data.schema import CELL, GROUP, PLACE, TIME
 from zoo.data.stack import Stack
-from zoo.data.tables import Table
+from zoo.data.tables import Table, find_name
 from zoo.mapping.predictor import Predictor
 from zoo.runtime.errors import InputError, warn
 from zoo.runtime.files import PathLike
@@ -56,7 +56,9 @@ def predict_table(
     if predictor.needs_time:
         frame[TIME] = rows.years(rows.name(predictor.metadata.get("time", TIME), "the date"))
     if predictor.needs_place:
-        frame[PLACE[0]], frame[PLACE[1]] = _place(rows, predictor, x, y, crs)
+        if not rasters:
+            located = _located(rows, predictor, x, y, crs)
+            frame[PLACE[0]], frame[PLACE[1]] = _in_crs_of(predictor, located, rows)
         wanted &= np.isfinite(frame[list(PLACE)]).all(axis=1).to_numpy()
     if not wanted.any():
         raise InputError(
@@ -88,11 +90,19 @@ def _from_rasters(
     categorical: Sequence[str],
 ) -> pd.DataFrame:
     with Stack(rasters, nodata=nodata) as stack:
-        predictor.bind(stack.names, len(rows.rows), features, categorical)
+        group = predictor.metadata.get("group", GROUP)
+        in_table = [group] if rows.find(group) and not find_name(group, stack.names) else []
+        predictor.bind([*stack.names, *in_table], len(rows.rows), features, categorical)
         classes = [predictor.inputs[name] for name in predictor.categorical]
-        stack.select([*dict.fromkeys(predictor.inputs.values())], classes)
+        bands = [name for name in predictor.inputs.values() if name not in in_table]
+        stack.select([*dict.fromkeys(bands)], classes)
         found = extract_at(rows, located, stack, classes, None, "centre")
-    frame = _from_columns(Table(found.values, rows.label), predictor, Nodata.parse(["none"]))
+    values = found.values.assign(**{name: rows.rows[rows.find(name)] for name in in_table})
+    frame = _from_columns(Table(values, rows.label), predictor, Nodata.parse(["none"]))
+    if predictor.needs_place:
+        x, y = stack.grid.coordinates(*np.add(np.divmod(found.cells, stack.grid.width), 0.5))
+        centres = Locations(x, y, stack.grid.crs)
+        frame[PLACE[0]], frame[PLACE[1]] = _in_crs_of(predictor, centres, rows)
     frame = frame.assign(**{CELL: found.cells} if predictor.needs_rasters else {})
     return with_rasters(frame, described(stack.rasters, nodata))
 
@@ -109,10 +119,10 @@ def _located(
     return locate(rows, x, y, crs)
 
 
-def _place(
-    rows: Table, predictor: Predictor, x: str | None, y: str | None, crs: str | None
+def _in_crs_of(
+    predictor: Predictor, located: Locations | None, rows: Table
 ) -> tuple[np.ndarray, np.ndarray]:
-    if (located := _located(rows, predictor, x, y, crs)) is None:
+    if located is None:
         raise InputError(
             f"The model uses location. Give --x, --y and --crs for {rows.label}, or fit a "
             "model without it: `auto` and `gaussian-process` take --set place=false."

@@ -19,7 +19,7 @@ from zoo.runtime.tasks import map_on_threads
 
 NEEDS_RASTERS = (
     "reads the cells around each plot, so it needs their rasters. Give --rasters without "
-    "--plot-values table; in Python, take X from zoo.load_plots."
+    "--plot-values table; in Python, take X from zoo.load_plots, and keep its attrs."
 )
 _CELLS_AT_ONCE, _MOST_STRETCH = 40_000, 1.4
 
@@ -65,7 +65,6 @@ class SpatialRegressor(FrameRegressor):
         raise NotImplementedError
 
     def _fit(self, frame: pd.DataFrame, y: np.ndarray) -> None:
-        self._rasters = frame.attrs.get(RASTERS)  # a model file does not keep them
         with self._scene_of(frame) as (scene, cells):
             self.cell_side_ = cell_side(scene.grid)
             self._fit_scene(scene, cells, frame, y)
@@ -98,7 +97,7 @@ class SpatialRegressor(FrameRegressor):
 
     @contextmanager
     def _scene_of(self, frame: pd.DataFrame) -> Iterator[tuple[Scene, np.ndarray]]:
-        rasters: Any = frame.attrs.get(RASTERS, getattr(self, "_rasters", None))
+        rasters: Any = frame.attrs.get(RASTERS)
         if rasters is None or not (CELL in frame or has_place(frame)):
             raise InputError(f"{type(self).__name__} {NEEDS_RASTERS}")
         with open_scene(rasters, self.schema_.features, list(self.schema_.categories)) as scene:

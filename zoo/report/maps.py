@@ -62,7 +62,7 @@ class Overview:
     @property
     def value_panels(self) -> list[tuple[str, np.ndarray, str, str | None]]:
         target, bands = self.tags.get("target", "value"), self.bands
-        if "sd" in bands:
+        if {"mean", "sd"} <= bands.keys():
             return [
                 (f"Mean {target} of the refits", bands["mean"], VALUES, self.unit),
                 ("SD of the refits (model variance only)", bands["sd"], WIDTHS, self.unit),

@@ -3,6 +3,8 @@
 Pairs enter and leave running sums. These are integers, so no result depends on where its row began.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -44,6 +46,8 @@ def _slide(
     found: np.ndarray,
 ) -> None:
     counts = np.zeros(levels * levels, np.int64)
+    a: Any
+    b: Any
     for top in range(found.shape[1]):
         counts[:] = 0
         n = total = squares = distance = contrast = close = information = energy = 0

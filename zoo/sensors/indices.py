@@ -205,7 +205,8 @@ def _readers(
     stack: Stack, sources: dict[str, str], scale: float, offset: float, indices: list[_Index]
 ) -> dict[str, Callable[[np.ndarray], np.ndarray]]:
     """From a block to each band as the formulas want it: reflectance, power or kelvin."""
-    typical, readers = [np.median(each) for each in typical_values(stack)], {}
+    typical = [np.median(each) for each in typical_values(stack)]
+    readers: dict[str, Callable[[np.ndarray], np.ndarray]] = {}
     for name, source in sources.items():
         place = stack.names.index(source)
         if name in _RADAR and (unit_of(stack, source) == "db" or typical[place] < 0):

@@ -64,7 +64,7 @@ def prepare_mask(
             inside = _within(values, limits) & ~_within(values, dropped)
             inside &= _within(values, kept) if kept else True
             chosen = [inside & _within(values, own) for own in groups.values()] or [inside]
-            return np.select(chosen, np.float32([*groups] or [1]), np.float32(np.nan))
+            return np.select(chosen, [*groups] or [1], np.nan)
 
         found = np.unique(typical)
         shown = (

@@ -121,12 +121,8 @@ class _Relief:
 
     def gradient(self, window: Window, heights: np.ndarray) -> np.ndarray:
         """The rise for a metre east and north, from heights that have a halo of one cell."""
-        (rows, row_places), (columns, column_places) = (
-            self._lattice(*span, size)
-            for span, size in zip(
-                window.toranges(), (self.grid.height, self.grid.width), strict=True
-            )
-        )
+        rows, row_places = self._lattice(window.row_off, window.height, self.grid.height)
+        columns, column_places = self._lattice(window.col_off, window.width, self.grid.width)
         nodes = _to_ground(self.grid, rows, columns) * self.metres
         left = column_places.astype(int)
         right, share = np.minimum(left + 1, len(columns) - 1), column_places - left
@@ -137,8 +133,9 @@ class _Relief:
         _horn(np.ascontiguousarray(heights, np.float32), nodes, row_places, found)
         return found
 
-    def _lattice(self, start: int, end: int, size: int) -> tuple[np.ndarray, np.ndarray]:
+    def _lattice(self, start: int, count: int, size: int) -> tuple[np.ndarray, np.ndarray]:
         """Nodes that are the same for any window, and each cell's place among them."""
+        end = start + count
         nodes = np.unique(
             np.arange(start - start % self.step, end + self.step, self.step).clip(max=size - 1)
         )

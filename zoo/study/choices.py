@@ -19,6 +19,8 @@ def summarise_choices(model: Any) -> dict[str, Any]:
         facts["settings"] = search.best_params_
     if blend := _part_with(model, "members_", "weights_"):
         facts["weights"] = blend.weights_.to_dict()
+    if regional := _part_with(model, "blend_", "regional_"):
+        facts["own_model_weights"] = regional.blend_
     if kriged := _part_with(model, "kriging_"):
         facts["kriged"] = kriged.kriging_ is not None
     return facts

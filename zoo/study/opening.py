@@ -105,7 +105,7 @@ def settings_of(source: Source, options: dict[str, Any]) -> Settings:
 
 def input_files(source: PathLike, options: dict[str, Any]) -> list[Path]:
     """What an output must not replace."""
-    if is_foreign_map(source):
+    if is_foreign_map(source, options):
         return [Path(source), *Settings.checked(zones=options.get("zones")).input_files]
     settings = settings_of(source, {k: v for k, v in options.items() if k != "jobs"})
     study = study_folder_of(source)
@@ -113,8 +113,9 @@ def input_files(source: PathLike, options: dict[str, Any]) -> list[Path]:
     return settings.input_files + own
 
 
-def is_foreign_map(source: Source) -> bool:
-    if isinstance(source, pd.DataFrame) or study_folder_of(source):
+def is_foreign_map(source: Source, options: dict[str, Any]) -> bool:
+    """A raster is one, unless a target says that it holds labels."""
+    if isinstance(source, pd.DataFrame) or study_folder_of(source) or "target" in options:
         return False
     return not (is_table(str(source)) or Path(str(source)).suffix.lower() in (".toml", ".dat"))
 

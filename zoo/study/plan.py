@@ -23,6 +23,7 @@ from zoo.runtime.progress import log
 from zoo.runtime.threads import thread_count
 from zoo.storage.model_file import save
 from zoo.study.candidates import make_candidates
+from zoo.study.choices import summarise_choices
 from zoo.study.settings import EFFORT_FOLDS, Settings
 from zoo.tuning.best_of import BestOf
 from zoo.tuning.selected import Selected
@@ -79,9 +80,8 @@ class Plan:
         settings = plots.options.model_copy(update=resolved)  # type: ignore[assignment]
         X = inner.marked(plots.X)
         # A blend that leaned on groups which its map will lack would flatter that map.
-        if plots.groups_unmapped and not any(
-            GROUP in _innermost(each).reserved_columns for each in candidates.values()
-        ):
+        needed = (GROUP in _innermost(each).reserved_columns for each in candidates.values())
+        if plots.groups_unmapped and not (by_group or any(needed)):
             X = X.rename(columns={GROUP: UNMAPPED_GROUP})
         return cls(settings, replace(plots, X=X), folds, candidates, alarms)
 
@@ -108,8 +108,7 @@ class Plan:
         names = ["mean", *(["coordinates"] if PLACE[0] in self.plots.X else [])]
         if [*self.candidates] == [DEFAULT_MODEL]:
             names += REFERENCES
-        innermost = {name: _innermost(each) for name, each in self.candidates.items()}
-        return adapt_all(names, self.settings.seed) | rivals_of(innermost)
+        return adapt_all(names, self.settings.seed) | rivals_of(self.candidates)
 
     def fit(self) -> Calibrated:
         log.info(f"Fitting {', '.join(self.candidates)}.")
@@ -122,6 +121,11 @@ class Plan:
             cause = str(error).strip()
             raise InputError(f"The model cannot be fitted ({cause}). {remedy}") from error
         model.scheme_ = self.folds.scheme if self.folds.labels is not None else "kNNDM"
+        if summarise_choices(model).get("own_model_weights") == {}:
+            warn(
+                "No group has a model of its own, so the model is the global one. Check that "
+                "--group has two groups or more, and lower min_plots or merge small groups."
+            )
         if len(self.candidates) > 1:
             log.info(f"Chose {self.chosen_name(model)}.")
         return model
@@ -177,7 +181,8 @@ class Plan:
         for name, candidate in self.candidates.items():
             model = _innermost(candidate)
             if will_map:
-                self._check_mappable(name, model)
+                for pair in _named(name, candidate).items():
+                    self._check_mappable(*pair)
             elif GROUP in model.reserved_columns and self.plots.groups_unmapped:
                 warn(f"No band gives the plots' groups, so {name!r} can predict only for tables.")
             if isinstance(model, Adapted):
@@ -204,7 +209,7 @@ class Plan:
 
 def _check_needs(candidates: dict[str, Any], settings: Settings) -> bool:
     """Refuse a model that the options cannot serve, and tell whether one is fitted by group."""
-    models = {name: _innermost(each) for name, each in candidates.items()}
+    models = {k: v for name, each in candidates.items() for k, v in _named(name, each).items()}
     for name, model in models.items():
         if is_spatial(model) and not (settings.rasters and settings.plot_values == "rasters"):
             raise InputError(f"The model {name!r} {NEEDS_RASTERS}")
@@ -214,6 +219,17 @@ def _check_needs(candidates: dict[str, Any], settings: Settings) -> bool:
                 "--group."
             )
     return any(isinstance(model, ByGroup) for model in models.values())
+
+
+def _named(name: str, candidate: Any) -> dict[str, FrameRegressor]:
+    """A candidate, and those members of a blend that cannot do without groups or rasters."""
+    model = _innermost(candidate)
+    members = model.get_params().get("members")
+    members = adapt_all(members) if isinstance(members, str | list | tuple | dict) else {}
+    needy = {
+        k: each for k, each in members.items() if isinstance(each, ByGroup) or is_spatial(each)
+    }
+    return needy | {name: model}
 
 
 def _innermost(candidate: Any) -> FrameRegressor:

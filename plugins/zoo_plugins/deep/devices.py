@@ -15,7 +15,7 @@ _gpu_lock = Lock()
 
 def device_named(name: str, *, or_cpu: bool = False) -> torch.device:
     """With `or_cpu`, a GPU that this machine lacks is no error: a model may have moved."""
-    kind, _, number = name.lower().partition(":")
+    kind, _, number = str(name).lower().partition(":")
     if kind not in ("auto", "cpu", "cuda") or not (number or "0").isdigit():
         raise InputError(f"device cannot be {name!r}. Choose 'auto', 'cpu', 'cuda' or 'cuda:1'.")
     if kind != "cpu" and torch.cuda.is_available() and int(number or 0) < torch.cuda.device_count():

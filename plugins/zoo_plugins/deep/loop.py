@@ -25,6 +25,7 @@ SECONDS_BETWEEN_CHECKPOINTS = 10.0
 _HISTORY = ["loss", "held_out_loss", "seconds"]
 # A smaller fall of the held-out loss is kept, but does not earn more patience.
 _REAL_GAIN = 0.999
+_DIVERGED = 1000  # the target's variance is 1
 _ADAM: dict[str, Any] = {
     **{"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False},
     **{"decoupled_weight_decay": True, "fused": True},
@@ -64,8 +65,9 @@ def train(
             advance()
         if schedule.checkpoint:
             run.save(schedule.checkpoint)
-    if not math.isfinite(run.history[0][0]):
-        raise InputError("The network's loss is not a finite number. Lower its learning_rate.")
+    learned = any(held_out < run.untrained_loss for _, held_out, _ in run.history)
+    if not (learned or all(loss < _DIVERGED for loss, _, _ in run.history)):
+        raise InputError("The network's training diverged. Lower its learning_rate.")
     history = pd.DataFrame(run.history, columns=_HISTORY)
     return _arrays(run.best), history.rename_axis("epoch").reset_index().eval("epoch = epoch + 1")
 
@@ -147,7 +149,7 @@ class _Run:
             random = Generator(device).manual_seed(hash((schedule.seed, step, number)) % 2**63)
             with mixed_precision(device):
                 loss = self.course.loss(self.network, pieces[number], random)
-            gradients = torch.autograd.grad(loss, self.parameters)
+            gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
             return loss.detach(), torch.cat([each.reshape(-1) for each in gradients])
 
         results = (self._map if len(pieces) > 1 else map)(differentiate, range(len(pieces)))

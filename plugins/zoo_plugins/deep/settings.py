@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_random_state
 
+from zoo.data.schema import as_classes, has_place, reported_groups
 from zoo.runtime.errors import InputError
 from zoo.validation.folds import inner_splits
-from zoo.validation.splitters import Split
+from zoo.validation.splitters import KFold, SpatialBlocks, Split
 from zoo_plugins.deep.schedule import Schedule
 
 FOLDS = 5
+_LEAST_TRAINED, _SIZEABLE = 0.6, 20
 # name: (least, most). Those that are given as ints take whole numbers.
 _RANGES: dict[str, tuple[float, float]] = {
     "width": (1, 1024),
@@ -52,10 +54,28 @@ def resolved(model: Any, recipe: dict[str, Any]) -> dict[str, Any]:
 
 def member_splits(cv: Any, frame: pd.DataFrame, y: np.ndarray, members: int) -> list[Split]:
     """Rows to train on and to stop on. Few members hold out the folds of most typical size."""
-    everything = np.arange(len(y))
-    splits = inner_splits(cv, frame, y, FOLDS) or [(everything, everything[:0])]
-    splits = sorted(splits, key=lambda split: abs(len(split[1]) * FOLDS - len(y)))
-    return [splits[member % len(splits)] for member in range(members)]
+
+    def chosen(folds: Any) -> list[Split]:
+        everything = np.arange(len(y))
+        splits = inner_splits(folds, frame, y, FOLDS) or [(everything, everything[:0])]
+        splits = sorted(splits, key=lambda split: abs(len(split[1]) * FOLDS - len(y)))
+        return [splits[member % len(splits)] for member in range(members)]
+
+    splits = chosen(cv)
+    if cv is None and _wasteful(splits, frame):
+        return chosen(SpatialBlocks(FOLDS) if has_place(frame) else KFold(FOLDS))
+    return splits
+
+
+def _wasteful(splits: list[Split], frame: pd.DataFrame) -> bool:
+    """Whether the members train on too few of the rows, or of any sizeable group's."""
+    shares = pd.Series(np.bincount(np.concatenate([rows for rows, _ in splits]), None, len(frame)))
+    shares /= len(splits)
+    if (groups := reported_groups(frame)) is not None:
+        by_group = shares.groupby(as_classes(groups)).agg(["mean", "size"])
+        if (by_group["mean"][by_group["size"] >= _SIZEABLE] < _LEAST_TRAINED / 2).any():
+            return True
+    return shares.mean() < _LEAST_TRAINED
 
 
 def seed_of(model: Any) -> int:
@@ -67,6 +87,8 @@ def schedule_of(model: Any, settings: dict[str, Any], seed: int, data: Any) -> S
     checkpoint = None
     if model.checkpoint is not None:
         name = joblib.hash([type(model).__name__, model.recipe, settings, seed, data])
-        checkpoint = str(Path(str(model.checkpoint)).expanduser() / f"{name}.npz")
+        if (folder := Path(str(model.checkpoint)).expanduser()).is_file():
+            raise InputError(f"The checkpoint {folder} is a file. Give a folder.")
+        checkpoint = str(folder / f"{name}.npz")
     own = {each.name: settings[each.name] for each in fields(Schedule) if each.name in settings}
     return Schedule(**own, seed=seed, checkpoint=checkpoint)

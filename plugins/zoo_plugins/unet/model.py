@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 
 from zoo.data.sampling import sample_cells
-from zoo.data.scene import Scene
+from zoo.data.scene import RASTERS, Scene
 from zoo.models.encoding import MOST_CLASSES
 from zoo.models.spatial import SpatialRegressor
 from zoo.runtime.errors import InputError, warn
@@ -142,10 +142,10 @@ class UNetRegressor(SpatialRegressor):
         self.settings_ = settings = self._settings()
         device, seed = device_named(self.device), seed_of(self)
         splits = member_splits(self.cv, frame, y, settings["members"])
-        added = np.empty(0, int)
+        added, rasters = np.empty(0, int), frame.attrs[RASTERS]
         if self.zeros is not None:
             count, random = round(settings["zero_share"] * len(y)), np.random.default_rng(seed)
-            added = zero_cells(self.zeros, self._rasters, cells, count, random)
+            added = zero_cells(self.zeros, rasters, cells, count, random)
         cells, y = np.append(cells, added), np.append(y, np.zeros(len(added)))
         self._learn_scaling(sample_cells(scene.stack, cells)[0], scene, y)
         places, files = np.column_stack(np.divmod(cells, scene.grid.width)), _stamps(scene)
@@ -154,7 +154,7 @@ class UNetRegressor(SpatialRegressor):
         for member, (rows, held_out) in enumerate(splits):
             rows = np.append(rows, np.arange(len(frame), len(y)))
             patches = self._patches(scene, places, y, (rows, held_out), seed + member, device)
-            data = (places, y, rows, held_out, self.schema_, self.scaling_, self._rasters, files)
+            data = (places, y, rows, held_out, self.schema_, self.scaling_, rasters, files)
             network = UNet(self._channels.count, settings, seed + member)
             if device.type == "cpu" and sum(map(torch.numel, network.parameters())) > _MANY_WEIGHTS:
                 warn("So large a UNet takes days without a GPU. The default recipe takes minutes.")
