@@ -1,6 +1,7 @@
 """From a plot table and rasters to the X and y that models learn from."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from zoo.data.labels import is_label_raster, read_labels
 from zoo.data.locations import Locations, locate
 from zoo.data.nodata import Nodata
 from zoo.data.options import PlotOptions, match_names
+from zoo.data.plot_errors import kin_of, shared_errors
 from zoo.data.sampling import mapped_points
 from zoo.data.scene import RASTERS, described
 from zoo.data.schema import (
@@ -61,6 +63,8 @@ class Plots:
         All rows and columns, as they were read.
     groups_unmapped
         Whether there are groups and rasters, but no band that gives the plots' groups.
+    shared_error
+        The column `<target>_se_shared`, if the table has it.
     """
 
     X: pd.DataFrame
@@ -72,6 +76,7 @@ class Plots:
     options: PlotOptions
     table: Table
     groups_unmapped: bool
+    shared_error: np.ndarray | None = None
 
 
 def load_plots(plots: PathLike | pd.DataFrame, **options: object) -> Plots:
@@ -149,7 +154,9 @@ def read_plots(
     if found is not None and GROUP in X:
         band = found.values.get(find_name(options.group, found.values))
         unmapped = band is None or not same_classes(X[GROUP], band[kept])
-    return Plots(X, y, crs, mapped_in_metres, own_folds, dropped, options, table, unmapped)
+    if (shared := shared_errors(table, target, nodata.for_target())) is not None:
+        shared = shared[kept]
+    return Plots(X, y, crs, mapped_in_metres, own_folds, dropped, options, table, unmapped, shared)
 
 
 def read_measured(table: Table, column: str, nodata: Nodata, name: str | None = None) -> np.ndarray:
@@ -188,7 +195,7 @@ def _features_of_table(
             f"has {listing(table.names, 60)}."
         )
     roles = [options.group, options.cluster, options.time, options.holdout, options.fold_column]
-    barred = [target, *(table.find(role) for role in roles if role)]
+    barred = [target, *(table.find(role) for role in roles if role), *kin_of(table, target)]
     barred += (located and located.columns) or ()
     names = options.choose_features(table.names, table.label, barred)
     if target in names:
@@ -205,7 +212,16 @@ def _features_with_rasters(
 ) -> tuple[pd.DataFrame, Extraction, Locations]:
     with open_stack(options) as stack:
         owner = f"the bands of {listing(options.rasters)}"
-        names = options.choose_features(stack.names, owner)
+        # A raster of labels may hold the predictors too.
+        labels = [
+            s for s in stack.sources if Path(s.label).resolve() == Path(table.label).resolve()
+        ]
+        target = find_name(options.target, [band.name for each in labels for band in each.bands])
+        names = options.choose_features(stack.names, owner, [target])
+        if target in names:
+            raise InputError(
+                f"The target {target!r} cannot be a feature. Take it out of --features."
+            )
         declared = match_names(options.categorical, stack.names, "--categorical", owner)
         categorical = [name for name in names if name in declared]
         group = find_name(options.group, stack.names)

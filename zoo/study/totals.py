@@ -8,9 +8,12 @@ import numpy as np
 import pandas as pd
 
 from zoo.data.options import match_names
-from zoo.data.plots import read_plots
+from zoo.data.plot_errors import shared_share
+from zoo.data.plots import Plots, read_plots
+from zoo.data.schema import SCORED
 from zoo.data.stack import Stack
 from zoo.data.zones import Zones, band_names, read_zones
+from zoo.mapping.totals.allometry import with_allometry
 from zoo.mapping.totals.estimate import Evidence, estimate_means
 from zoo.mapping.totals.population import regression_means
 from zoo.mapping.totals.sums import ZonedMap, band_unit, value_band
@@ -64,7 +67,7 @@ def totals(
     if means is None and area is not None:
         raise InputError("--area names a column of --means. Add that table, or leave it out.")
     with job_limit(jobs):
-        if is_foreign_map(source):
+        if is_foreign_map(source, options):
             settings = Settings.checked(**options)
             given = options | ({} if means is None else {"means": means})
             refuse_options(given, _MAP_OPTIONS, f"{source} has no study, so it gives sums only")
@@ -120,8 +123,18 @@ def study_totals(
             zoned, sums, evidence, settings.n_refits, settings.level, settings.seed
         )
     means = summed_means(sums.table).join(errors).assign(level=settings.level)
+    means = with_allometry(means, _allometric_share(plan.plots, design), settings.level)
     density = Density.of(settings.unit)
     return totals_table(means, density, model.lower_limit_, settings.carbon_fraction)
+
+
+def _allometric_share(plots: Plots, design: pd.DataFrame | None) -> float | None:
+    if plots.shared_error is None:
+        return None
+    weights = plots.X[SCORED].to_numpy(float) if SCORED in plots.X else 1.0
+    if design is not None:
+        weights = weights / design["inclusion"].to_numpy()
+    return shared_share(plots.shared_error, plots.y.to_numpy(), weights)
 
 
 def sum_any_map(
@@ -173,5 +186,6 @@ def _from_means(
         area_unit=area_unit,
         level=settings.level,
     )
+    estimates = with_allometry(estimates, _allometric_share(plots, design), settings.level)
     estimates["level"] = settings.level
     return totals_table(estimates, density, lower_limit(y), settings.carbon_fraction)
