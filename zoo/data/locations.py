@@ -65,7 +65,7 @@ def locate(table: Table, x: str | None, y: str | None, crs: str | None) -> Locat
         columns = table.name(x, "--x"), table.name(y, "--y")
     elif table.geometry is not None:
         return _from_geometry(table, stated)
-    elif found := _usual_columns(table, stated):
+    elif found := usual_coordinates(table, stated):
         columns = found
     else:
         return None
@@ -78,7 +78,7 @@ def locate(table: Table, x: str | None, y: str | None, crs: str | None) -> Locat
     return _checked(located, table)
 
 
-def _usual_columns(table: Table, crs: CRS | None) -> tuple[str, str] | None:
+def usual_coordinates(table: Table, crs: CRS | None = None) -> tuple[str, str] | None:
     projected = crs is not None and crs.is_projected
     for x, y in _OTHER_COLUMNS if projected else _DEGREE_COLUMNS + _OTHER_COLUMNS:
         if (x_column := table.find(x)) and (y_column := table.find(y)):
