@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import zoo
@@ -27,6 +29,10 @@ def test_the_examples_run(tmp_path, monkeypatch):
                 subprocess.run([sys.executable, "-m", *words], check=True)
     written = ["my-study/map.tif", "another-study/map.tif", "agb.tif", "forest.tif", "boosted.zoo"]
     assert all(Path(name).exists() for name in written)
+    whole = pd.read_csv("tutorial-study/totals.csv").iloc[0]
+    truth = np.nanmean(zoo.simulate_downloads("again").truth)
+    assert whole["mean_lower"] < truth < whole["mean_upper"]
+    assert whole["mean"] == pytest.approx(truth, rel=0.05)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -53,6 +53,7 @@ from .sensors.masks import prepare_mask as prepare_mask
 from .sensors.products.landsat import prepare_landsat as prepare_landsat
 from .sensors.products.sar import prepare_sar as prepare_sar
 from .sensors.products.sentinel2 import prepare_sentinel2 as prepare_sentinel2
+from .sensors.simulation import simulate_downloads as simulate_downloads
 from .sensors.terrain import prepare_terrain as prepare_terrain
 from .sensors.texture import prepare_texture as prepare_texture
 from .storage.model_file import load as load

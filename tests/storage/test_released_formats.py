@@ -41,3 +41,15 @@ def test_a_study_with_a_model_of_format_1_gets_totals(tmp_path, scene, scene_opt
     )
     shutil.copy(FORMAT_1 / "ols.zoo", tmp_path / "model.zoo")
     pd.testing.assert_frame_equal(zoo.totals(tmp_path), study.totals)
+
+
+@pytest.mark.parametrize("name", ["resnet", "resnet-paper", "unet", "regional"])
+def test_a_model_file_maps_as_it_did(name):
+    if name == "unet":
+        pytest.importorskip("torch")
+    folder = FORMAT_2 / "with-rasters"
+    expected = pd.read_csv(folder / "expected.csv").query("model == @name").dropna(axis=1)
+    mapped = zoo.predict_raster(folder / f"{name}.zoo", folder / "simulated-bands.tif")
+    for band in expected.columns.drop("model"):
+        found = mapped[band].to_numpy().ravel()[::100]
+        np.testing.assert_allclose(found, expected[band], rtol=1e-4, atol=1e-3)
