@@ -114,6 +114,15 @@ def test_palsar_tiles_join_and_each_class_of_the_mask_counts(tmp_path):
         np.testing.assert_allclose(hv[cells], -23, atol=1e-4)
 
 
+def test_an_older_mosaic_of_envi_files_in_an_archive(tmp_path):
+    for name, values in {"sl_HH": 1000, "mask": [255, 255, 50, 0]}.items():
+        image(tmp_path / "in" / f"N10E010_10_{name}", values, dtype="uint16", driver="ENVI")
+    archive = shutil.make_archive(tmp_path / "N10E010_10_MOS", "gztar", tmp_path / "in")
+    np.testing.assert_allclose(
+        prepared(archive, tmp_path)["hh"][0], [-23, -23, np.nan, np.nan], 1e-5
+    )
+
+
 def test_palsar_numbers_under_another_name(tmp_path):
     path = image(tmp_path / "export_HV.tif", [100, 1000, 1000, 1000], dtype="uint16")
     with pytest.raises(zoo.InputError, match=r"--scale.*palsar"):

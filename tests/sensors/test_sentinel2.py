@@ -127,6 +127,7 @@ def test_a_cut_real_file_is_named(ireland, tmp_path, name, share):
         (f"{NEW}.SAFE", "", 1400),
         (f"{REPROCESSED}.SAFE", "", 1400),
         (f"{OLD}.SAFE", "", 400),
+        (OLD.replace("N0212", "N9999"), "", 400),
         ("bands", "T33UVP_20230601T100031_", 1400),
         ("bands", "T33UVP_20190601T100031_", 400),
         ("S2A_33UVP_20230601_0_L2A", "", 400),
@@ -234,6 +235,12 @@ def test_a_stack_with_described_bands_and_its_own_mask(tmp_path):
     for _ in range(2):  # the first output, in the same folder, is not taken for a scene
         found = prepared(tmp_path, tmp_path)
         np.testing.assert_allclose(list(found.values()), [[[0.04, np.nan]], [[0.3, np.nan]]], 1e-6)
+
+
+def test_a_glob_may_catch_the_true_colour_picture(tmp_path):
+    folder = loose(tmp_path / NEW)
+    write_tif(folder / "TCI_10m.tif", dict.fromkeys("rgb", np.ones((2, 2), "uint8")))
+    assert list(prepared(sorted(folder.iterdir()), tmp_path)) == ["red", "swir1"]
 
 
 def test_several_scenes_in_one_folder_and_cloud_counted_in_the_mask(tmp_path):

@@ -16,4 +16,5 @@ Like = Annotated[Path | None, Option(help="A raster whose grid the output gets."
 def print_prepared(*written: Any) -> None:
     for each in written:
         share = each.valid_cells / each.cells
-        print(f"Wrote {each.path}: {', '.join(each.bands)}; {share:.0%} of the cells have values.")
+        amount = f"{share:.0%}" if share >= 0.01 else f"{each.valid_cells:,}"
+        print(f"Wrote {each.path}: {', '.join(each.bands)}; {amount} of the cells have values.")

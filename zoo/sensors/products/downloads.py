@@ -8,6 +8,7 @@ import tarfile
 import tempfile
 import zipfile
 import zlib
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -110,6 +111,9 @@ class Downloads:
 
     def _in_tar(self, path: Path) -> list[File]:
         files = []
+        folders: dict[Path, str] = defaultdict(
+            lambda: tempfile.mkdtemp(prefix=f"{path.name}-", dir=self.scratch)
+        )
         with tarfile.open(path) as tar:
             stream = tar.fileobj
             packed = not (hasattr(stream, "raw") and path.suffix.lower() == ".tar")
@@ -117,10 +121,9 @@ class Downloads:
                 name = entry.name.removeprefix("./")
                 if packed:
                     # Only the last part of the name is used, so no entry can point elsewhere.
-                    folder = tempfile.mkdtemp(prefix=f"{path.name}-", dir=self.scratch)
-                    copy = Path(folder, Path(name).name)
+                    copy = Path(folders[Path(name).parent], Path(name).name)
                     with copy.open("wb") as target:
-                        shutil.copyfileobj(tar.extractfile(entry), target)  # type: ignore[misc]
+                        shutil.copyfileobj(tar.extractfile(entry), target)  # type: ignore[arg-type]
                     files.append(File(path / name.lstrip("/"), str(copy), entry.size))
                 else:
                     files.append(_member(path, name, entry.size))

@@ -52,8 +52,9 @@ def percent_flagged(clouds: Flags, is_fill: Rule) -> float:
     for window in clouds.layer.source.grid.blocks((1024, 1024)):
         codes = clouds.codes(window)
         codes = codes[~is_fill(codes)]
-        cloudy, observed = cloudy + np.count_nonzero(clouds.is_bad(codes)), observed + codes.size
-    return float(100 * cloudy / max(observed, 1))
+        cloudy += int(np.count_nonzero(clouds.is_bad(codes)))
+        observed += codes.size
+    return 100 * cloudy / max(observed, 1)
 
 
 def write_scenes(
@@ -86,8 +87,8 @@ def write_scenes(
                 skipped.append(f"{scene.name} {reason}.")
         if not written:
             raise InputError(f"No scene is left to write. {' '.join(skipped)}")
-    for reason in skipped:
-        warn(f"Skipped: {reason}")
+    for line in skipped:
+        warn(f"Skipped: {line}")
     return written
 
 

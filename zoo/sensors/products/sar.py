@@ -156,7 +156,8 @@ def _means(
     groups: dict[str, list[View]], reading: _Reading, grid: Grid, store: h5py.File
 ) -> tuple[list[Computed], list[View]]:
     """Sums and counts grow on disk, image by image. So neither memory nor open files add up."""
-    means, used, empty = [], [], []
+    means, empty = [], []
+    used: list[View] = []
     shape, chunks = (
         (2, grid.height, grid.width),
         (min(_CHUNK, grid.height), min(_CHUNK, grid.width)),

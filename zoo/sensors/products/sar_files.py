@@ -108,7 +108,7 @@ def _views_in(file: File, found: Downloads) -> Iterator[View]:
         )
     time, has_hour = _time(file)
     orbit = _orbit(file, tags, time if has_hour else None, source.grid)
-    day = time and time.date().isoformat()
+    day = time.date().isoformat() if time else None
     for index, polarisation in bands.items():
         yield View(file, index, polarisation, source.grid, orbit, day, _mask(file, found))
 

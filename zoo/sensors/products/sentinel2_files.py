@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 
-from zoo.runtime.errors import InputError, choices, listing
+from zoo.runtime.errors import InputError, choices, listing, warn
 from zoo.sensors.products.downloads import AGAIN, Downloads, File, add_once
 
 BANDS = {
@@ -34,6 +34,7 @@ _TOKEN = re.compile(
 _SAFE = re.compile(r"S2[A-Z]_MSIL2A_\d{8}T\d{6}(_N\d{4})?_R\d{3}_T\w{5}(_\d{8}T\d{6})?")
 _LEVEL_1 = re.compile(r"MSIL1C|_L1C$|^L1C_T|^S2[A-Z]1C_")
 _DATE = re.compile(r"(?<!\d)(20\d\d)-?(0[1-9]|1[0-2])-?([0-3]\d)(?!\d)")
+_OTHER_LAYERS = re.compile(r"(^|_)(TCI|PVI|AOT|WVP|visual|preview)(_|$)", re.IGNORECASE)
 _METADATA = ("MTD_MSIL2A.xml", "product_metadata.xml")
 
 
@@ -136,7 +137,7 @@ def _bands_of(file: File, order: list[str | None], is_given: bool) -> dict[str, 
     if token not in (None, "boa"):
         _check_level(file)
         return {str(token): Place(file, 0, metres)}
-    if not (is_given or token) and re.search(r"TCI|PVI|AOT|WVP|B10", file.path.stem):
+    if not token and _OTHER_LAYERS.search(file.path.stem):
         return {}
     try:
         described = [band.name.lower() for band in file.open().bands]
@@ -147,6 +148,8 @@ def _bands_of(file: File, order: list[str | None], is_given: bool) -> dict[str, 
         return {}
     names = [_NAMES.get(name) for name in described]
     if len(described) == 1:
+        if is_given:
+            warn(f"{file.path} is left out, since its name shows no band, such as B04 or SCL.")
         return {}
     if order and len(order) == len(described):
         names = order

@@ -64,7 +64,10 @@ def _stated(product: Product, layer: Layer, factor: float) -> tuple[int | None, 
     if (offset := product.stated("BOA_ADD_OFFSET")) is not None:
         return round(float(offset)), "its metadata"
     named = re.search(r"_N(\d\d)(\d\d)_", product.name)
-    if baseline := product.stated("PROCESSING_BASELINE") or (named and f"{named[1]}.{named[2]}"):
+    baseline = product.stated("PROCESSING_BASELINE") or (named and f"{named[1]}.{named[2]}")
+    if baseline == "99.99":  # a user's own run of Sen2Cor, of any version
+        return None, ""
+    if baseline:
         return OFFSET * (baseline >= "04.00"), f"baseline {baseline}"
     if re.search(r"S2[A-Z]_T\d\d[A-Z]{3}_\d{8}T\d{6}_L2A", names):
         return OFFSET, "its name from Earth Search's Collection 1"
