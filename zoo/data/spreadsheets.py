@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -128,9 +129,15 @@ def _table(
     cells = cells.loc[filled.any(axis=1) & ~repeats_header & ~comment].iloc[:, kept]
     columns = [column.reset_index(drop=True) for _, column in cells.items()]
     cells = _without_summaries(pd.concat(_plain_numbers(columns, comma_is_decimal), axis=1), path)
-    table = pd.concat([_typed(column) for _, column in cells.items()], axis=1)
+    table = pd.concat([_by_distinct(_typed, column) for _, column in cells.items()], axis=1)
     table.columns = pd.Index([names[i] or f"column_{i + 1}" for i in kept])
     return table
+
+
+def _by_distinct(convert: Callable[[pd.Series], pd.Series], column: pd.Series) -> pd.Series:
+    """Patterns are slow, and a long table repeats its values."""
+    codes, distinct = pd.factorize(column)
+    return convert(pd.Series(distinct)).take(codes).set_axis(column.index)
 
 
 def _without_summaries(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
@@ -168,7 +175,7 @@ def _plain_numbers(columns: list[pd.Series], comma_is_decimal: bool) -> list[pd.
     marked = [
         i
         for i, column in enumerate(columns)
-        if fits(column, *spellings, _WITH_THOUSANDS_SPACE).any()
+        if fits(column.drop_duplicates(), *spellings, _WITH_THOUSANDS_SPACE).any()
         and fits(column, *spellings, _WITH_THOUSANDS_SPACE, _NUMBER).sum()
         > (~is_missing_word(column)).sum() / 2
     ]
@@ -176,7 +183,7 @@ def _plain_numbers(columns: list[pd.Series], comma_is_decimal: bool) -> list[pd.
         (fits(columns[i], _WITH_DECIMAL_COMMA) & ~fits(columns[i], _WITH_THOUSANDS_COMMA)).any()
         for i in marked
     )
-    shows_point = any(
+    shows_point = bool(marked) and any(
         (fits(column, r"[-+]?[\d,]*\.\d+") & ~fits(column, _WITH_THOUSANDS_POINT)).any()
         for column in columns
     )
