@@ -85,7 +85,26 @@ def test_one_truncated_scene_leaves_no_year_written(tmp_path):
 def test_undated_scenes_can_only_be_pooled(tmp_path):
     scene(tmp_path, "a", 1)
     scene(tmp_path, "b", 0)
-    (written,) = zoo.prepare_composite(tmp_path, tmp_path / "out" / "all.tif", nodata=["red=0"])
+    (written,) = zoo.prepare_composite(tmp_path, tmp_path / "out" / "all.tif", nodata="RED=0")
     assert read_tif(written.path)[:2, 0, 0].tolist() == [1, 1]
     with pytest.raises(zoo.InputError, match=r"scene_a\.tif shows no date"):
         zoo.prepare_composite(tmp_path, tmp_path / "out" / "{year}.tif")
+
+
+def test_years_that_are_not_written_still_fill_gaps(tmp_path):
+    scene(tmp_path, "20200701", 3)
+    scene(tmp_path, "20220701", 9)
+    (written,) = zoo.prepare_composite(
+        tmp_path, tmp_path / "{year}.tif", years=2021, fill_gaps=True
+    )
+    assert (written.path.name, read_tif(written)[0, 0, 0]) == ("2021.tif", 6)
+    (pooled,) = zoo.prepare_composite(tmp_path, tmp_path / "all.tif")
+    assert read_tif(pooled)[-1, 0, 0] == 2  # the composite beside them is no scene
+
+
+def test_scenes_on_different_scales_are_refused(tmp_path):
+    scene(tmp_path, "a", 0.3)
+    scene(tmp_path, "b", 3000)
+    with pytest.raises(zoo.InputError, match=r"scene_a\.tif has values up to about 0\.\d"):
+        zoo.prepare_composite(tmp_path.glob("*.tif"), tmp_path / "out.tif")
+    assert not (tmp_path / "out.tif").exists()

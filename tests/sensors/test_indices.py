@@ -87,3 +87,18 @@ def test_radar_indices_are_taken_in_power(tmp_path):
 def test_bad_options_are_named(options, words, tmp_path):
     with pytest.raises(zoo.InputError, match=words):
         indices_of(tmp_path, {"red": [0.1], "nir": [0.3]}, **options)
+
+
+def test_real_landsat_has_bounded_ratios_and_keeps_its_date(real_data, tmp_path):
+    folder = real_data / "fmt-landsat-c2" / "LC08_L2SP_098084_20210503_20210508_02_T1"
+    (scene,) = zoo.prepare_landsat(folder, tmp_path / "scene.tif")
+    written = zoo.prepare_indices(scene, tmp_path / "indices.tif", indices="NDVI,NBR")
+    assert np.nanmin(read_tif(scene)) < 0 and np.nanmax(np.abs(read_tif(written))) <= 1
+    assert zoo.prepare_composite([written], tmp_path / "{year}.tif")[0].path.name == "2021.tif"
+    with pytest.raises(zoo.InputError, match="reflectance already"):
+        zoo.prepare_indices(scene, tmp_path / "again.tif", scale=1e-4)
+    raw = [f"{name}={next(folder.glob(f'*_SR_B{n}.TIF'))}" for name, n in [("red", 4), ("nir", 5)]]
+    with pytest.raises(zoo.InputError, match="zoo prepare landsat"):
+        zoo.prepare_indices(raw, tmp_path / "again.tif", indices="NDVI")
+    with pytest.raises(zoo.InputError, match="one band of a product"):
+        zoo.prepare_composite(folder, tmp_path / "again.tif")

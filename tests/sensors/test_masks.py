@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 from helpers import read_tif, write_tif
+from typer.testing import CliRunner
 
 import zoo
+from zoo.cli import app
 
 
 def masked(folder, values, **options):
@@ -39,3 +41,10 @@ def test_bad_options_are_named_and_write_nothing(options, words, tmp_path):
     with pytest.raises(zoo.InputError, match=words):
         masked(tmp_path, [0, 1], **options)
     assert not (tmp_path / "out.tif").exists()
+
+
+def test_a_repeated_option_adds_up(tmp_path):
+    source, out = write_tif(tmp_path / "cover.tif", np.uint8([[10, 20, 30]])), tmp_path / "out.tif"
+    words = ["prepare", "mask", source, "--keep", "10", "--keep", "30", "--out", out]
+    assert CliRunner().invoke(app, [*map(str, words)]).exit_code == 0
+    np.testing.assert_array_equal(read_tif(out)[0, 0], [1, np.nan, 1])

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
-import rasterio
-from helpers import read_tif, write_tif
+from helpers import ramp, read_tif, write_tif
 from hypothesis import given
 from hypothesis import strategies as st
 from skimage.feature import graycomatrix, graycoprops
@@ -53,8 +52,7 @@ def test_grey_levels_are_fixed_over_the_whole_raster(tmp_path, monkeypatch):
     np.testing.assert_allclose(read_tif(written.path)[:8, :10, :12], expected, 1e-5, 1e-6)
 
     monkeypatch.setattr(Stack, "block_shape", (16, 11))
-    with rasterio.open(written.path) as dataset:
-        options = {"value_range": dataset.tags()["range_nir"], "bands": "NIR", "levels": 16}
+    options = {"value_range": written.path, "bands": "NIR", "levels": 16}
     again = zoo.prepare_texture(source, tmp_path / "blocks.tif", windows=[3, 7], **options)
     np.testing.assert_array_equal(read_tif(again.path), read_tif(written.path)[:16])
 
@@ -67,8 +65,12 @@ def test_grey_levels_are_fixed_over_the_whole_raster(tmp_path, monkeypatch):
         ({"levels": 1000}, "2 to 255"),
         ({"measures": "entrpy"}, "Did you mean 'entropy'"),
         ({"value_range": (1, 0)}, "low and a high"),
+        ({"value_range": "-2,-1"}, "outside --range"),
+        ({"nodata": "nri=0"}, "names no band"),
     ],
 )
 def test_bad_options_are_named(options, words, tmp_path):
     with pytest.raises(zoo.InputError, match=words):
-        zoo.prepare_texture("unread.tif", tmp_path / "out.tif", **options)
+        zoo.prepare_texture(
+            write_tif(tmp_path / "nir.tif", ramp()), tmp_path / "out.tif", **options
+        )

@@ -27,8 +27,7 @@ def read_labels(source: Any, options: PlotOptions) -> Table:
     """A row for each cell that has the target, row by row, with a column for each band."""
     import geopandas
 
-    declared = Nodata.parse(options.nodata).for_target().declared
-    nodata = [f"{name or ''}={value}" for name, values in declared.items() for value in values]
+    nodata = Nodata.parse(options.nodata).for_target().entries
     with Stack(existing_file(source), nodata=nodata) as stack:
         if (target := find_name(options.target, stack.names)) is None:
             raise InputError(

@@ -1,11 +1,12 @@
 """Values that stand for "no data": those the user declares, and well-known undeclared ones."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from zoo.runtime.errors import InputError, warn
+from zoo.data.tables import find_name
+from zoo.runtime.errors import InputError, choices, warn
 
 USUAL_FILLS = (-9999, -32767, -32768, -99999, -999999, -2147483648)
 UINT16_FILL = 65535
@@ -35,7 +36,7 @@ class Nodata:
     def parse(cls, entries: Iterable[str | float]) -> Nodata:
         """From entries like `-9999`, `elevation=0` and `ndvi=none`."""
         declared: dict[str | None, list[float]] = {}
-        for entry in entries:
+        for entry in [entries] if isinstance(entries, str | int | float) else entries:
             name, _, text = str(entry).rpartition("=")
             try:
                 value = np.nan if text.strip().lower() == "none" else float(text)
@@ -45,6 +46,19 @@ class Nodata:
                 ) from None
             declared.setdefault(name.strip() or None, []).append(value)
         return cls(declared)
+
+    def bound_to(self, names: Sequence[str]) -> Nodata:
+        """With its names as they are spelled among these, which must hold them all."""
+        declared: dict[str | None, list[float]] = {}
+        for name, values in self.declared.items():
+            if (found := find_name(name, names)) is None and name:
+                raise InputError(f"--nodata names no band: {name!r}. {choices(name, names)}")
+            declared.setdefault(found, []).extend(values)
+        return Nodata(declared)
+
+    @property
+    def entries(self) -> list[str]:
+        return [f"{name or ''}={v}" for name, values in self.declared.items() for v in values]
 
     def for_target(self) -> Nodata:
         """Without bare values of 0 or more: `--nodata 0` must not drop the treeless plots."""

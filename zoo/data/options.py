@@ -1,6 +1,7 @@
 """The options that say what is what in a plot table and its rasters."""
 
 import os
+import re
 import reprlib
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
@@ -8,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
-from zoo.data.schema import RESERVED
+from zoo.data.schema import CLEAR_VIEWS, RESERVED
 from zoo.runtime.errors import InputError, choices, listing
 
 
@@ -41,6 +42,17 @@ def as_numbers(value: Any, option: str) -> list[float]:
         return [float(each) for each in as_names(value)]
     except ValueError:
         raise InputError(f"{option} cannot be {value!r}. Give numbers, with commas.") from None
+
+
+def as_spans(value: Any, option: str, example: str) -> list[tuple[float, float]]:
+    """From numbers and rising spans of them, such as "10,20-40"."""
+    spans, number = [], r"(-?\d+(?:\.\d+)?)"
+    for entry in as_names(value):
+        span = re.fullmatch(rf"{number}(?: *(?:-|:|\.\.) *{number})?", entry)
+        if not span or float(span[1]) > float(span[2] or span[1]):
+            raise InputError(f"{option} cannot be {entry!r}. Give {example}.")
+        spans.append((float(span[1]), float(span[2] or span[1])))
+    return spans
 
 
 def _number_or_name(value: Any) -> Any:
@@ -106,7 +118,7 @@ class PlotOptions(BaseModel):
         """Apply `features` and `exclude`. Columns with another role count only if named in full."""
         chosen = match_names(self.features or ["*"], available, "--features", owner)
         named = {name.casefold() for name in self.features}
-        barred = {name for name in roles if name is not None and name.casefold() not in named}
+        barred = {n for n in (*roles, CLEAR_VIEWS) if n is not None and n.casefold() not in named}
         barred |= set(match_names(self.exclude, available, "--exclude", owner))
         chosen = [name for name in chosen if name not in barred]
         if not chosen:

@@ -18,6 +18,8 @@ SCORED = "_scored"  # False for plots that may train but are never tested
 UNMAPPED_GROUP = "_unmapped_group"  # groups that the rasters lack: for reports, not for models
 CELL = "_cell"  # on the grid of the rasters that come with X. It saves finding _x and _y there.
 RESERVED = (*PLACE, TIME, CLUSTER, GROUP, FOLD, SCORED, UNMAPPED_GROUP, CELL)
+# A composite's count says how the weather was, so it is a feature only if it is named in full.
+CLEAR_VIEWS = "clear_views"
 
 
 def reported_groups(frame: pd.DataFrame) -> pd.Series | None:

@@ -92,6 +92,10 @@ class Stack:
     def __exit__(self, *error: object) -> None:
         self._closing.close()
 
+    def bind_nodata(self) -> None:
+        """For a job whose declared fills can only be for these bands: refuse any other name."""
+        self._nodata = self._nodata.bound_to(self.names)
+
     def select(self, names: Sequence[str], categorical: Iterable[str] = ()) -> None:
         """From now on read these bands, in this order."""
         self.names, self._categorical = list(names), set(categorical)

@@ -1,8 +1,8 @@
 """One cloud-free image from many scenes, for all of them or for each year."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,8 @@ import numpy as np
 from rasterio.windows import Window
 
 from zoo.data.grid import Grid
+from zoo.data.nodata import Nodata
+from zoo.data.schema import CLEAR_VIEWS
 from zoo.data.sources import YEAR, Source, open_sources
 from zoo.data.stack import Stack
 from zoo.data.writer import check_raster_path
@@ -20,17 +22,20 @@ from zoo.runtime.threads import thread_budget, thread_count
 from zoo.sensors import reducers
 from zoo.sensors.layers import Prepared, write_layers
 from zoo.sensors.mosaic import common_grid
-from zoo.sensors.seasons import scene_files, seasons_of
+from zoo.sensors.products.downloads import STEP_TAG
+from zoo.sensors.seasons import COMPOSITE, scene_files, seasons_of, years_in
+from zoo.sensors.survey import tags_of
 
-COUNT, MOST_SCENES = "clear_views", 500
+MOST_SCENES = 500
 _METHODS = ("median", "mean", "medoid")
 # Of all threads' blocks together. With fewer cells in a block, each tile would be decoded often.
 _MOST_VALUES = 250_000_000
-_REFLECTANCES = ("blue", "green", "red", "nir", "nir_narrow", "swir1", "swir2")
+# Scenes whose high values differ by more are on different scales.
+_MOST_APART = 50
 
 
 def prepare_composite(
-    scenes: PathLike | Sequence[PathLike],
+    scenes: PathLike | Iterable[PathLike],
     out: PathLike,
     *,
     method: str = "median",
@@ -64,25 +69,27 @@ def prepare_composite(
     out, files = Path(out), scene_files(scenes)
     if not (yearly := YEAR in out.name) and (fill_gaps or YEAR in str(out)):
         raise InputError(f"For yearly composites, put {YEAR} in the name of the --out file itself.")
-    seasons = seasons_of(files, years, days, dated=yearly)
+    # Gaps are filled from the nearest years, also from those that are not written.
+    seasons = seasons_of(files, () if fill_gaps else years, days, dated=yearly)
     if not yearly:
         seasons = {0: [path for paths in seasons.values() for path in paths]}
-    elif fill_gaps and not years:
-        seasons = {year: seasons.get(year, []) for year in range(min(seasons), max(seasons) + 1)}
-    paths = {year: out.with_name(out.name.replace(YEAR, str(year))) for year in seasons}
+    wanted = years_in(years) or range(min(seasons), max(seasons) + 1) if fill_gaps else seasons
+    paths = {year: out.with_name(out.name.replace(YEAR, str(year))) for year in sorted(wanted)}
     for path in paths.values():
         check_raster_path(path, overwrite, [*files, *filter(None, [like])])
-    if (empty := [year for year, own in seasons.items() if not own]) and not fill_gaps:
+    if empty := [year for year, own in seasons.items() if not own]:
         warn(f"No scene is from {listing(empty)}. --fill-gaps would interpolate those years.")
     seasons = {year: own for year, own in seasons.items() if own}
     job = _Job.of(seasons, method, like, nodata)
 
     with thread_budget(jobs), scratch_folder(out.parent) as scratch:
         written = {
-            year: job.composite(own, scratch / paths[year].name) for year, own in seasons.items()
+            year: job.composite(own, scratch / out.name.replace(YEAR, str(year)))
+            for year, own in seasons.items()
         }
         if not any(each.valid_cells for each in written.values()):
             raise InputError("No scene has a clear cell on the grid. Check the scenes, and --like.")
+        job.check_scales()
         if fill_gaps:
             drafts = {year: each.path for year, each in written.items()}
             written = {
@@ -100,7 +107,8 @@ class _Job:
     grid: Grid
     units: dict[str, str | None]
     method: str
-    nodata: Sequence[str | float]
+    nodata: Nodata
+    highs: dict[Path, list[float]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, seasons: dict[int, list[Path]], method: str, like: Any, nodata: Any) -> _Job:
@@ -113,6 +121,8 @@ class _Job:
         first, *_ = bands
         units = dict(bands[first])
         for path, own in bands.items():
+            if CLEAR_VIEWS in own:
+                raise InputError(f"{path} is a composite already. Give the scenes.")
             if not (units := {name: unit for name, unit in units.items() if name in own}):
                 raise InputError(
                     f"{path} has the bands {listing(own)}, and shares none with the scenes before "
@@ -120,19 +130,17 @@ class _Job:
                 )
         if left_out := {name for own in bands.values() for name in own} - units.keys():
             warn(f"Not all scenes have {listing(sorted(left_out))}, so the composite has not.")
-        if COUNT in units:
-            raise InputError(f"{first} is a composite already. Give the scenes.")
         if method == "mean" and "dB" in units.values():
             raise InputError("A mean of decibels is too low. `zoo prepare sar` averages in power.")
         grid = common_grid([sources[0].grid for sources in opened.values()], like)
-        return cls(grid, units, method, nodata)
+        _check_distinct(opened)
+        return cls(grid, units, method, Nodata.parse(nodata).bound_to(list(units)))
 
     def composite(self, scenes: list[Path], out: Path) -> Prepared:
         log.info(f"{out.name}: the {self.method} of {len(scenes)} scenes.")
         names = list(self.units)
         # Kelvins would outweigh all reflectances in a distance.
-        judged = np.flatnonzero(np.isin(names, _REFLECTANCES))
-        judged = judged if len(judged) else np.arange(len(names))
+        judged = np.flatnonzero([name != "thermal" or len(names) == 1 for name in names])
 
         def compute(window: Window, values: np.ndarray) -> np.ndarray:
             views = values.reshape(len(scenes), len(names), -1)
@@ -140,17 +148,28 @@ class _Job:
                 reduced = reducers.medoid(views, judged)
             else:
                 reduced = getattr(reducers, self.method)(views)
+            for path, sample in zip(scenes, np.abs(views[:, judged, ::101]), strict=True):
+                if len(known := sample[sample > 0]):
+                    self.highs.setdefault(path, []).append(np.sort(known)[len(known) * 9 // 10])
             count = sum(~np.isnan(view[judged].sum(axis=0)) for view in views)
             return np.vstack([reduced, count], dtype=np.float32).reshape(-1, *values.shape[1:])
 
         sources = [each for i, path in enumerate(scenes) for each in _numbered(path, i)]
-        nodata = [_numbered_fill(each, i) for each in self.nodata for i in range(len(scenes))]
+        nodata = [_numbered_fill(e, i) for e in self.nodata.entries for i in range(len(scenes))]
         with Stack(sources, grid=self.grid, nodata=dict.fromkeys(nodata)) as stack:
             stack.select([f"{name} #{i + 1}" for i in range(len(scenes)) for name in names])
             stack.most_values = _MOST_VALUES
             affordable = _MOST_VALUES // (len(stack.names) * int(np.prod(stack.block_shape)))
             with thread_budget(max(1, min(thread_count(), affordable))):
                 return self._write(stack, compute, out, {"scenes": len(scenes)})
+
+    def check_scales(self) -> None:
+        highs = sorted((max(values), path) for path, values in self.highs.items())
+        if highs and highs[-1][0] > _MOST_APART * highs[0][0]:
+            raise InputError(
+                f"{highs[0][1]} has values up to about {highs[0][0]:.3g}, and {highs[-1][1]} up to "
+                f"{highs[-1][0]:.3g}. Bring the scenes onto one scale, or leave one of them out."
+            )
 
     def filled(self, drafts: dict[int, Path], year: int, out: Path) -> Prepared:
         """Linear between the nearest years with a value, and level beyond the first and last."""
@@ -171,8 +190,8 @@ class _Job:
             return self._write(stacks[nearest], compute, out, {"gaps": "filled along time"})
 
     def _write(self, stack: Stack, compute: Any, out: Path, tags: dict[str, Any]) -> Prepared:
-        names, units = [*self.units, COUNT], [*self.units.values(), None]
-        tags = tags | {"method": self.method}
+        names, units = [*self.units, CLEAR_VIEWS], [*self.units.values(), None]
+        tags = tags | {COMPOSITE: self.method}
         return write_layers(stack, names, compute, out, if_empty=None, units=units, tags=tags)
 
 
@@ -186,6 +205,15 @@ def _nearest(
             break
         found[0, lacking], found[1, lacking] = stacks[year].read(window)[:-1][gaps][lacking], year
     return found
+
+
+def _check_distinct(opened: dict[Path, list[Source]]) -> None:
+    """Two copies of one scene would count as two views."""
+    seen: dict[Any, Path] = {}
+    for path, sources in opened.items():
+        scene = tags_of(path).get(STEP_TAG)
+        if scene and (first := seen.setdefault((scene, sources[0].grid.transform), path)) != path:
+            raise InputError(f"{first} and {path} are both the scene {scene}. Leave one out.")
 
 
 def _bands_of(sources: list[Source]) -> dict[str, str | None]:

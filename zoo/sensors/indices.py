@@ -15,9 +15,9 @@ from zoo.data.stack import Stack
 from zoo.data.tables import find_name
 from zoo.runtime.errors import InputError, choices, listing
 from zoo.runtime.files import PathLike
-from zoo.runtime.threads import thread_budget
+from zoo.runtime.progress import log
 from zoo.sensors.layers import Prepared, write_layers
-from zoo.sensors.survey import typical_values, unit_of
+from zoo.sensors.survey import dated, opened, typical_values, unit_of
 
 # spyndex's symbols: our name, and Sentinel-2's number.
 _BANDS = {
@@ -114,7 +114,7 @@ def prepare_indices(
         raise InputError(f"--tasselled-cap cannot be {tasselled_cap!r}. Give landsat or sentinel2.")
     params, asked = params or {}, as_names(indices)
     made = [_index(name, params, tasselled_cap) for name in asked or DEFAULT_INDICES]
-    with thread_budget(jobs), Stack(rasters, nodata=nodata) as stack:
+    with opened(rasters, nodata, jobs) as stack:
         sources = _sources(stack, bands or {})
         possible = [each for each in made if set(each.needs) <= sources.keys()]
         for each in made if asked or not possible else ():
@@ -125,6 +125,8 @@ def prepare_indices(
                 )
         chosen = {each.name: each for each in possible}
         _check_params(params, chosen)
+        if chosen.keys() & _FROM_THE_CAP:
+            log.info(f"The tasselled cap has the coefficients for {tasselled_cap}.")
         sources = {name: sources[name] for each in possible for name in each.needs}
         stack.select([*dict.fromkeys(sources.values())])
         readers = _readers(stack, sources, scale, offset, possible)
@@ -139,7 +141,9 @@ def prepare_indices(
             return layers
 
         empty = f"No cell of {listing(stack.files)} has all that {possible[0].name} needs."
-        return write_layers(stack, [*chosen], compute, out, if_empty=empty, overwrite=overwrite)
+        return write_layers(
+            stack, [*chosen], compute, out, if_empty=empty, tags=dated(stack), overwrite=overwrite
+        )
 
 
 def _index(asked: str, params: Mapping[str, float], cap: str) -> _Index:
@@ -191,6 +195,9 @@ def _sources(stack: Stack, given: Mapping[str, str]) -> dict[str, str]:
     if not {"8A", "12"} & numbers.keys():  # Landsat's numbers mean other bands
         numbers = {}
     found = {ours: find_name(ours, stack.names) or numbers.get(n) for ours, n in _BANDS.values()}
+    for name in _RADAR:
+        if len(one_orbit := {f"{name}_asc", f"{name}_desc"} & set(stack.names)) == 1:
+            found[name] = found[name] or one_orbit.pop()
     for ours, theirs in given.items():
         if (role := find_name(ours, found)) is None:
             raise InputError(f"--band {ours} names no kind of band. {choices(ours, found)}")
@@ -207,6 +214,14 @@ def _readers(
     """From a block to each band as the formulas want it: reflectance, power or kelvin."""
     typical = [np.median(each) for each in typical_values(stack)]
     readers: dict[str, Callable[[np.ndarray], np.ndarray]] = {}
+    if scale < 0.1 and max(typical) < 1:
+        raise InputError(f"{listing(stack.files)} holds reflectance already. Leave out --scale.")
+    raw = [file for file in stack.files if re.search(r"_SR_B\d\.tif", file, re.I)]
+    if raw and not offset and max(typical) > _HIGHEST_REFLECTANCE:
+        raise InputError(
+            f"{raw[0]} is a raw Landsat band, with an offset and clouds. Put its scene through "
+            "`zoo prepare landsat` first."
+        )
     for name, source in sources.items():
         place = stack.names.index(source)
         if name in _RADAR and (unit_of(stack, source) == "db" or typical[place] < 0):
@@ -225,7 +240,8 @@ def _readers(
 
 
 def _rescaled(place: int, scale: float, offset: float, values: np.ndarray) -> np.ndarray:
-    return values[place] * scale + offset
+    # Corrected water and shadow dip below 0, where a ratio would run into the hundreds.
+    return np.maximum(values[place] * scale + offset, 0)
 
 
 def _in_power(place: int, values: np.ndarray) -> np.ndarray:

@@ -24,6 +24,9 @@ class Prepared:
     valid_cells: int
     cells: int
 
+    def __fspath__(self) -> str:
+        return str(self.path)
+
 
 def write_layers(
     stack: Stack,

@@ -7,15 +7,12 @@ from typing import Any
 import numpy as np
 from rasterio.windows import Window
 
-from zoo.data.options import as_names
-from zoo.data.stack import Stack
+from zoo.data.options import as_spans
 from zoo.runtime.errors import InputError, listing
 from zoo.runtime.files import PathLike
-from zoo.runtime.threads import thread_budget
 from zoo.sensors.layers import Prepared, write_layers
-from zoo.sensors.survey import only_band, typical_values
+from zoo.sensors.survey import only_band, opened, typical_values
 
-_NUMBER = r"-?\d+(?:\.\d+)?"
 type Spans = list[tuple[float, float]]
 
 
@@ -54,11 +51,12 @@ def prepare_mask(
     if not (kept or dropped or groups) and at_least is None and at_most is None:
         raise InputError("Say which cells to keep: --keep, --drop, --at-least or --reclass.")
     limits = [(-np.inf if at_least is None else at_least, np.inf if at_most is None else at_most)]
-    with thread_budget(jobs), Stack(raster, nodata=nodata) as stack:
+    with opened(raster, nodata, jobs) as stack:
         stack.select([source := only_band(stack, band)], [source])
         (typical,) = typical_values(stack)
         if at_least is not None and at_most is None:
-            _check_percentages(typical[~_within(typical, dropped)], at_least, source)
+            open_to = ~_within(typical, dropped) & (_within(typical, kept) if kept else True)
+            _check_percentages(typical[open_to], at_least, source)
 
         def compute(window: Window, values: np.ndarray) -> np.ndarray:
             inside = _within(values, limits) & ~_within(values, dropped)
@@ -91,13 +89,7 @@ def _within(values: np.ndarray, spans: Spans) -> np.ndarray:
 
 
 def _spans(classes: Any, option: str) -> Spans:
-    spans = []
-    for entry in as_names(classes):
-        span = re.fullmatch(rf"({_NUMBER})(?: *(?:-|:|\.\.) *({_NUMBER}))?", entry)
-        if not span or float(span[1]) > float(span[2] or span[1]):
-            raise InputError(f"{option} cannot be {entry!r}. Give codes such as 10,95 or 111-126.")
-        spans.append((float(span[1]), float(span[2] or span[1])))
-    return spans
+    return as_spans(classes, option, "codes such as 10,95 or 111-126")
 
 
 def _groups(reclass: Mapping[Any, Any]) -> dict[int, Spans]:

@@ -1,41 +1,45 @@
 """Scenes by date, and the years and seasons that they belong to."""
 
+import os
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
 from typing import Any
 
-import rasterio
-from rasterio.errors import RasterioError
-
-from zoo.data.options import as_names, as_numbers
+from zoo.data.options import as_numbers, as_spans
 from zoo.runtime.errors import InputError
-from zoo.runtime.files import PathLike
+from zoo.sensors.products.downloads import STEP_TAG
+from zoo.sensors.survey import tags_of
 
+COMPOSITE, _GEOTIFF = "composite", (".tif", ".tiff")
+_ONE_BAND = re.compile(r"_((SR|ST)_B\d+|QA_PIXEL|B\d\d|B8A|SCL|VV|VH|HH|HV)(_|$)")
 _DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)([-_.]?)(\d\d)\2(\d\d)(?!\d)")
 
 
-def scene_files(inputs: PathLike | Sequence[PathLike]) -> list[Path]:
-    """Each file once. A folder stands for its GeoTIFFs."""
+def scene_files(inputs: Any) -> list[Path]:
+    """Each scene once. A folder stands for its GeoTIFFs, without any earlier composites."""
     files = []
-    for each in map(Path, inputs if isinstance(inputs, list | tuple) else [inputs]):  # type: ignore[arg-type]
-        found = [each] if each.is_file() else sorted(each.glob("*.tif*", case_sensitive=False))
-        if not (found := [f for f in found if f == each or f.suffix.lower() in (".tif", ".tiff")]):
-            raise InputError(f"{each} is no raster, nor a folder of GeoTIFFs. Check the path.")
+    for each in map(Path, [inputs] if isinstance(inputs, str | os.PathLike) else inputs):
+        inside = [path for path in sorted(each.glob("*")) if path.suffix.lower() in _GEOTIFF]
+        found = [each] if each.is_file() else [p for p in inside if COMPOSITE not in tags_of(p)]
+        if not found:
+            raise InputError(f"{each} is no raster, nor a folder of scenes. Check the path.")
         files += found
     if not files:
         raise InputError("No scene was given. Name their files or their folder.")
+    for path in files:
+        if _ONE_BAND.search(path.stem) and not tags_of(path).keys() & {STEP_TAG, "date"}:
+            raise InputError(
+                f"{path} is one band of a product. Put its scenes through `zoo prepare landsat`, "
+                "`sentinel2` or `sar` first."
+            )
     return list({path.resolve(): path for path in files}.values())
 
 
 def date_of(path: Path) -> date | None:
     """From the tag `date`, or else the first date in the file's name."""
-    stated = ""
-    with suppress(RasterioError), rasterio.open(path) as dataset:  # reading it names the fault
-        stated = dataset.tags().get("date", "")
-    for year, _, month, day in _DATE.findall(f"{stated} {path.name}"):
+    for year, _, month, day in _DATE.findall(f"{tags_of(path).get('date', '')} {path.name}"):
         with suppress(ValueError):
             return date(int(year), int(month), int(day))
     return None
@@ -48,7 +52,7 @@ def seasons_of(files: list[Path], years: Any, days: Any, dated: bool) -> dict[in
     `dated`, scenes without a date count as year 0.
     """
     first, last = _window(days)
-    wanted = _years(years)
+    wanted = years_in(years)
     dates = {path: date_of(path) for path in files}
     seasons: dict[int, list[Path]] = {}
     for path, day in sorted(dates.items(), key=lambda pair: pair[1] or date.min):
@@ -83,13 +87,8 @@ def _window(days: Any) -> tuple[int, int]:
     return int(ends[0]), int(ends[1])
 
 
-def _years(years: Any) -> set[int]:
-    found: set[int] = set()
-    for entry in as_names(years):
-        span = re.fullmatch(r"(\d{4})(?: *[-:] *(\d{4}))?", entry)
-        if not span or span[1] > (span[2] or span[1]):
-            raise InputError(
-                f"--years cannot be {entry!r}. Give 2021, or a span such as 2018-2023."
-            )
-        found.update(range(int(span[1]), int(span[2] or span[1]) + 1))
-    return found
+def years_in(years: Any) -> set[int]:
+    spans = as_spans(years, "--years", example := "2021, or a span such as 2018-2023")
+    if not all(low >= 1900 and high <= 2200 for low, high in spans):
+        raise InputError(f"--years takes years in full. Give {example}.")
+    return {year for low, high in spans for year in range(int(low), int(high) + 1)}

@@ -1,13 +1,40 @@
 """A look at a raster's bands before a step commits to them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
 import numpy as np
+import rasterio
+from rasterio.errors import RasterioError
 
 from zoo.data.stack import Stack
 from zoo.data.tables import find_name
 from zoo.runtime.errors import InputError, choices, listing
+from zoo.runtime.files import PathLike
 from zoo.runtime.tasks import map_on_threads
+from zoo.runtime.threads import thread_budget
 
 _TILE, _TILES, _EVERY = (256, 256), 48, 3
+
+
+@contextmanager
+def opened(rasters: Any, nodata: Any, jobs: int | None) -> Iterator[Stack]:
+    with thread_budget(jobs), Stack(rasters, nodata=nodata) as stack:
+        stack.bind_nodata()
+        yield stack
+
+
+def tags_of(path: PathLike) -> dict[str, str]:
+    """A file's metadata. If it cannot be opened there is none, and reading it names the fault."""
+    with suppress(RasterioError), rasterio.open(path) as dataset:
+        return dataset.tags()
+    return {}
+
+
+def dated(stack: Stack) -> dict[str, str]:
+    """The tag that keeps a scene's date on what is made from it."""
+    return {key: value for key, value in tags_of(stack.files[0]).items() if key == "date"}
 
 
 def only_band(stack: Stack, band: str | None) -> str:

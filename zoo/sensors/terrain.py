@@ -17,9 +17,8 @@ from zoo.data.stack import Stack
 from zoo.runtime.errors import InputError
 from zoo.runtime.files import PathLike
 from zoo.runtime.tasks import map_on_threads
-from zoo.runtime.threads import thread_budget
 from zoo.sensors.layers import Prepared, write_layers
-from zoo.sensors.survey import only_band, unit_of
+from zoo.sensors.survey import only_band, opened, unit_of
 
 UNITS = {
     "elevation": "m",
@@ -29,7 +28,8 @@ UNITS = {
     "eastness": None,
 }
 _METRES = {"m": 1.0, "ft": 0.3048, "cm": 0.01, "dm": 0.1}
-_SPELLINGS = {"metre": "m", "meter": "m", "foot": "ft", "feet": "ft", "us survey foot": "ft"}
+_SPELLINGS = {"metre": "m", "meter": "m"}
+_SPELLINGS |= dict.fromkeys(["foot", "feet", "us survey foot", "ftus", "us-ft"], "ft")
 # Over so many metres, the scale and the bearing of a grid change linearly.
 _LATTICE_STEP = 3000
 # WGS 84: the square of the equator's radius over the pole's.
@@ -63,7 +63,7 @@ def prepare_terrain(
         That of its heights: "m", "ft", "dm" or "cm". By default the file's own, or metres.
     """
     names = match_names(as_names(layers) or ["*"], list(UNITS), "--layers", "the terrain's layers")
-    with thread_budget(jobs), Stack(dem, nodata=nodata) as stack:
+    with opened(dem, nodata, jobs) as stack:
         relief = _Relief(stack, band, z_unit)
         stack.halo = 1
 
@@ -211,6 +211,10 @@ def _metres_in(stack: Stack, z_unit: str | None) -> float:
         return _METRES[unit]
     if z_unit:
         raise InputError(f"--z-unit cannot be {z_unit!r}. Choose m, ft, dm or cm.")
+    if unit:
+        raise InputError(
+            f"{stack.files[0]} has heights in {unit!r}. Give --z-unit m, ft, dm or cm."
+        )
     if crs is not None and "foot" in crs.axis_info[-1].unit_name:
         raise InputError(
             f"{stack.files[0]} lies on a grid in feet, and does not state the unit of its heights. "

@@ -1,19 +1,19 @@
 """Texture: the eight measures of the grey-level co-occurrence matrix, in a moving window."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from rasterio.windows import Window
 
 from zoo.data.options import as_names, as_numbers, match_names
-from zoo.data.stack import Stack
+from zoo.data.schema import CLEAR_VIEWS
 from zoo.runtime.errors import InputError, listing
 from zoo.runtime.files import PathLike
-from zoo.runtime.threads import thread_budget
 from zoo.sensors.cooccurrence import MEASURES, STEPS, measures_of
 from zoo.sensors.layers import Prepared, write_layers
-from zoo.sensors.survey import typical_values
+from zoo.sensors.survey import dated, opened, tags_of, typical_values
 
 LARGEST_WINDOW, MOST_LEVELS, MOST_LAYERS = 101, 255, 256
 _PERCENTILES = (0.5, 99.5)
@@ -27,7 +27,7 @@ def prepare_texture(
     windows: int | str | Sequence[int] = 3,
     measures: str | Sequence[str] = (),
     levels: int = 32,
-    value_range: str | Sequence[float] = (),
+    value_range: PathLike | Sequence[float] = (),
     angles: int | str | Sequence[int] = tuple(STEPS),
     nodata: Sequence[str | float] = (),
     jobs: int | None = None,
@@ -43,7 +43,8 @@ def prepare_texture(
         Odd sides, in cells.
     levels, value_range
         So many grey levels divide this range evenly, and values beyond it get the outer ones. By
-        default it is each band's 0.5th to 99.5th percentile over the whole raster.
+        default it is each band's 0.5th to 99.5th percentile over the whole raster. An earlier
+        output, given here, lends its ranges.
     angles
         The directions whose pairs of neighbours are pooled, among 0, 45, 90 and 135 degrees.
     """
@@ -54,22 +55,21 @@ def prepare_texture(
         raise InputError("--angles takes any of 0, 45, 90 and 135.")
     if levels not in range(2, MOST_LEVELS + 1):
         raise InputError(f"--levels cannot be {levels}. Give 2 to {MOST_LEVELS}.")
-    limits = as_numbers(value_range, "--range")
-    if limits and not (len(limits) == 2 and limits[0] < limits[1]):
-        raise InputError("--range takes a low and a high value, such as 0,0.5.")
     chosen = match_names(as_names(measures) or ["*"], MEASURES, "--measures", "the measures")
     sides, turns = ([*dict.fromkeys(map(int, each))] for each in (sizes, directions))
 
-    with thread_budget(jobs), Stack(rasters, nodata=nodata) as stack:
+    with opened(rasters, nodata, jobs) as stack:
         owner = listing(stack.files)
-        stack.select(match_names(as_names(bands) or ["*"], stack.names, "--bands", owner))
+        usual = [name for name in stack.names if name != CLEAR_VIEWS]
+        stack.select(match_names(as_names(bands) or usual, stack.names, "--bands", owner))
         names = [f"{b}_{m}_{side}" for b in stack.names for side in sides for m in chosen]
         if len(names) > MOST_LAYERS:
             raise InputError(
                 f"That would be {len(names)} bands, and the limit is {MOST_LAYERS}. Choose fewer "
                 "with --bands, --measures or --windows."
             )
-        ranges = [limits] * len(stack.names) if limits else [*map(_range, typical_values(stack))]
+        typical = zip(stack.names, typical_values(stack), strict=True)
+        ranges = [_range(name, values, value_range) for name, values in typical]
         stack.halo, places = max(sides) // 2, [MEASURES.index(name) for name in chosen]
 
         def compute(window: Window, values: np.ndarray) -> np.ndarray:
@@ -92,7 +92,7 @@ def prepare_texture(
             compute,
             out,
             if_empty=f"{owner} is all nodata. Check the file, and --nodata.",
-            tags=tags | {"grey_levels": levels},
+            tags=tags | {"grey_levels": levels} | dated(stack),
             overwrite=overwrite,
         )
 
@@ -103,8 +103,20 @@ def grey_levels(values: np.ndarray, low: float, high: float, levels: int) -> np.
     return np.fmin(grey, levels).astype(np.uint8)
 
 
-def _range(values: np.ndarray) -> list[float]:
-    for low, high in (np.percentile(values, _PERCENTILES), (values.min(), values.max())):
-        if low < high:
-            return [float(low), float(high)]
-    return [float(low), float(low) + 1]
+def _range(band: str, values: np.ndarray, given: Any) -> list[float]:
+    if Path(str(given)).suffix.lower() in (".tif", ".tiff"):
+        if not (stated := tags_of(given).get(f"range_{band}")):
+            raise InputError(f"{given} holds no range for {band!r}. Give an output of this step.")
+        given = stated
+    low, high = map(float, np.percentile(values, _PERCENTILES))
+    if not (limits := as_numbers(given, "--range")):
+        least, most = float(values.min()), float(values.max())
+        return [low, high] if low < high else [least, most + (least == most)]
+    if not (len(limits) == 2 and limits[0] < limits[1]):
+        raise InputError("--range takes a low and a high value, or an earlier output of this step.")
+    if low < high and (high < limits[0] or limits[1] < low):
+        raise InputError(
+            f"{band!r} runs from {low:.4g} to {high:.4g}, outside --range, so it would have no "
+            "texture. Correct --range, or leave that band out."
+        )
+    return limits

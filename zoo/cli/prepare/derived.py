@@ -11,6 +11,7 @@ from zoo.cli.prepare.group import Like, RasterOut, Rasters, prepare, print_prepa
 from zoo.runtime.errors import InputError
 
 _SHARED = ("nodata", "jobs", "overwrite")
+Several = list[str] | None  # each may be repeated, or hold commas
 Raster = Annotated[str, Argument(help="A raster.", metavar="INPUT")]
 Band = Annotated[str | None, Option(help="Its band, if it has several.", metavar="NAME")]
 
@@ -21,14 +22,14 @@ def composite(
     scenes: Annotated[list[Path], Argument(help="Scenes, or their folder.", metavar="INPUT...")],
     out: Annotated[Path, Option(help="With {year} in it, one for each year.", metavar="FILE")],
     method: Annotated[str, Option(metavar="median|mean|medoid")] = "median",
-    years: Annotated[str, Option(help="Such as 2021 or 2018-2023.", metavar="SPAN")] = "",
+    years: Annotated[Several, Option(help="Such as 2021 or 2018-2023.", metavar="SPAN")] = None,
     days: Annotated[str, Option(help="Days of the year, such as 152-243.", metavar="SPAN")] = "",
     fill_gaps: Annotated[bool, Option("--fill-gaps", help="From the nearest years.")] = False,
     like: Like = None,
     **options: Any,
 ) -> None:
     """One cloud-free image from many scenes, with the count of clear views."""
-    options |= {"method": method, "years": years, "days": days, "fill_gaps": fill_gaps}
+    options |= {"method": method, "years": _joined(years), "days": days, "fill_gaps": fill_gaps}
     print_prepared(*zoo.prepare_composite(scenes, out, like=like, **options))
 
 
@@ -52,7 +53,7 @@ def indices(
     """Vegetation and other indices by name, and the tasselled cap."""
     pairs = [pair for entry in band or () for pair in entry.split(",")]
     options |= {"bands": _assigned(pairs, "--band"), "tasselled_cap": tasselled_cap}
-    options |= {"indices": ",".join(indices or ()), "scale": scale, "offset": offset}
+    options |= {"indices": _joined(indices), "scale": scale, "offset": offset}
     print_prepared(zoo.prepare_indices(rasters, out, **options))
 
 
@@ -61,23 +62,25 @@ def indices(
 def texture(
     rasters: Rasters,
     out: RasterOut,
-    bands: Annotated[str, Option("--bands", "--band", help="By default all.", metavar="A,B")] = "",
+    bands: Annotated[
+        Several, Option("--bands", "--band", help="By default all.", metavar="A,B")
+    ] = None,
     windows: Annotated[
-        str, Option("--windows", "--window", help="Odd sides, in cells.", metavar="A,B")
-    ] = "3",
-    measures: Annotated[str, Option(help="By default all eight.", metavar="A,B")] = "",
+        Several, Option("--windows", "--window", help="Odd sides; by default 3.", metavar="A,B")
+    ] = None,
+    measures: Annotated[Several, Option(help="By default all eight.", metavar="A,B")] = None,
     levels: Annotated[int, Option(help="Grey levels.", metavar="N")] = 32,
     value_range: Annotated[
-        str, Option("--range", help="The values that the levels span.", metavar="LOW,HIGH")
+        str,
+        Option("--range", help="What the levels span, or an earlier output.", metavar="LOW,HIGH"),
     ] = "",
-    angles: Annotated[str, Option(help="The directions to pool.", metavar="A,B")] = "0,45,90,135",
+    angles: Annotated[Several, Option(help="To pool; by default all four.", metavar="A,B")] = None,
     **options: Any,
 ) -> None:
     """The eight GLCM measures, in a moving window."""
-    options |= {"bands": bands, "windows": windows, "measures": measures, "levels": levels}
-    print_prepared(
-        zoo.prepare_texture(rasters, out, value_range=value_range, angles=angles, **options)
-    )
+    options |= {"bands": _joined(bands), "measures": _joined(measures), "levels": levels}
+    options |= {"windows": _joined(windows) or 3, "angles": _joined(angles) or "0,45,90,135"}
+    print_prepared(zoo.prepare_texture(rasters, out, value_range=value_range, **options))
 
 
 @prepare.command()
@@ -85,14 +88,14 @@ def texture(
 def terrain(
     dem: Raster,
     out: RasterOut,
-    layers: Annotated[str, Option(help="By default all five.", metavar="A,B")] = "",
+    layers: Annotated[Several, Option(help="By default all five.", metavar="A,B")] = None,
     band: Band = None,
     z_unit: Annotated[str | None, Option(help="Of the heights.", metavar="m|ft|dm|cm")] = None,
     **options: Any,
 ) -> None:
     """Elevation, slope, aspect, northness and eastness from a DEM."""
     print_prepared(
-        zoo.prepare_terrain(dem, out, layers=layers, band=band, z_unit=z_unit, **options)
+        zoo.prepare_terrain(dem, out, layers=_joined(layers), band=band, z_unit=z_unit, **options)
     )
 
 
@@ -101,8 +104,10 @@ def terrain(
 def mask(
     raster: Raster,
     out: RasterOut,
-    keep: Annotated[str, Option(help="Classes, such as 10,95 or 111-126.", metavar="A,B")] = "",
-    drop: Annotated[str, Option(help="Classes to leave out.", metavar="A,B")] = "",
+    keep: Annotated[
+        Several, Option(help="Classes, such as 10,95 or 111-126.", metavar="A,B")
+    ] = None,
+    drop: Annotated[Several, Option(help="Classes to leave out.", metavar="A,B")] = None,
     at_least: Annotated[float | None, Option(help="Such as 20% tree cover.", metavar="X")] = None,
     at_most: Annotated[float | None, Option(help="An upper limit.", metavar="X")] = None,
     reclass: Annotated[
@@ -113,9 +118,18 @@ def mask(
     **options: Any,
 ) -> None:
     """A mask from classes or a threshold, or classes merged into groups."""
-    options |= {"keep": keep, "drop": drop, "at_least": at_least, "at_most": at_most}
+    options |= {
+        "keep": _joined(keep),
+        "drop": _joined(drop),
+        "at_least": at_least,
+        "at_most": at_most,
+    }
     options |= {"reclass": _assigned(reclass or [], "--reclass"), "band": band, "name": name}
     print_prepared(zoo.prepare_mask(raster, out, **options))
+
+
+def _joined(entries: Several) -> str:
+    return ",".join(entries or ())
 
 
 def _assigned(entries: list[str], option: str) -> dict[str, str]:
