@@ -115,3 +115,18 @@ def test_one_network_keeps_most_labels_and_every_group():
 def test_divergence_is_an_error():
     with pytest.raises(zoo.InputError, match="diverged"):
         loop.train(one_weight(), Line(), Schedule(1.0, 100.0, epochs=3, patience=3, seed=0))
+
+
+@pytest.mark.parametrize("name", ["resnet", "unet"])
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_training_in_bfloat16_learns(name, device, scene, scene_options, monkeypatch):
+    if device == "cpu":
+        monkeypatch.setattr(loop, "mixed_precision", lambda _: torch.autocast("cpu"))
+    elif not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    plots = zoo.load_plots(scene / "plots.csv", **scene_options)
+    small = {"width": 8, "members": 1, "epochs": 2, "learning_rate": 0.02, "batch_size": 4}
+    model = zoo.create(name, **small, device=device).fit(plots.X, plots.y)
+    predicted = model.predict(plots.X)
+    assert np.corrcoef(predicted, plots.y)[0, 1] > 0.5
+    np.testing.assert_allclose(model.set_params(device="cpu").predict(plots.X), predicted, 1e-4)

@@ -5,6 +5,7 @@ import os
 import re
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -50,6 +51,9 @@ class Source(Protocol):
 
 class FileSource:
     """Anything that GDAL reads. Safe on threads: each read borrows a handle of its own."""
+
+    # An open file holds on to its last tile, which adds up over many scenes.
+    stays_open = True
 
     def __init__(self, path: str, dataset: rasterio.DatasetReader, stem: str) -> None:
         self.label = path
@@ -102,11 +106,14 @@ class FileSource:
             ) from error
         finally:
             self._handles.put(dataset)
+            if not self.stays_open:
+                self.close()
         return values, hidden
 
     def close(self) -> None:
-        while not self._handles.empty():
-            self._handles.get().close()
+        with suppress(Empty):
+            while True:
+                self._handles.get_nowait().close()
 
 
 def split_name(raster: PathLike) -> tuple[str | None, str]:

@@ -12,7 +12,7 @@ from rasterio.windows import Window
 from zoo.data.grid import Grid
 from zoo.data.nodata import Nodata
 from zoo.data.schema import CLEAR_VIEWS
-from zoo.data.sources import YEAR, Source, open_sources
+from zoo.data.sources import YEAR, FileSource, Source, open_sources
 from zoo.data.stack import Stack
 from zoo.data.writer import check_raster_path
 from zoo.runtime.errors import InputError, listing, warn
@@ -231,6 +231,8 @@ def _numbered(path: Path, number: int) -> list[Source]:
     _bands_of(sources := open_sources(path))
     for source in sources:
         source.bands = [replace(band, name=f"{band.name} #{number + 1}") for band in source.bands]
+        if isinstance(source, FileSource):
+            source.stays_open = False
     return sources
 
 

@@ -104,7 +104,10 @@ def prepare_plots(
     if area is not None and nests:
         raise InputError("--area and --nest both give the plots' sizes. Give one.")
 
-    tables = [Table.read(each) for each in sources]
+    distinct = {
+        id(s) if isinstance(s, pd.DataFrame) else Path(str(s)).resolve(): s for s in sources
+    }
+    tables = [Table.read(each) for each in distinct.values()]
     if (one_density := _as_number(density)) is not None:
         tables = [Table(t.rows.assign(**{"--density": one_density}), t.label) for t in tables]
         density = "--density"
