@@ -71,7 +71,7 @@ def test_the_posterior_is_pymcs():
 def test_the_diagnostics_are_arvizs():
     arviz = pytest.importorskip("arviz")
     model = zoo.create("bhm", varying="a", fixed="b").fit(*stands())
-    with arviz.rc_context({"stats.ci_prob": 0.95}):  # which sets the tails at 5% and 95%
+    with arviz.rc_context({"stats.ci_prob": 0.9}):  # which sets the tails at 5% and 95%
         expected = arviz.summary(model.to_inference_data(), round_to="none")
     found = model.posterior().summary.set_index("parameter")
     assert set(found.index) == set(expected.index) >= {"nu", "b[oak, a]", "sigma_b[a]", "beta[b]"}
