@@ -47,4 +47,4 @@ def test_a_repeated_option_adds_up(tmp_path):
     source, out = write_tif(tmp_path / "cover.tif", np.uint8([[10, 20, 30]])), tmp_path / "out.tif"
     words = ["prepare", "mask", source, "--keep", "10", "--keep", "30", "--out", out]
     assert CliRunner().invoke(app, [*map(str, words)]).exit_code == 0
-    np.testing.assert_array_equal(read_tif(out)[0, 0], [1, np.nan, 1])
+    np.testing.assert_array_equal(read_tif(out)[0, 0], [1, 0, 1])

@@ -38,19 +38,21 @@ def write_layers(
     units: Sequence[str | None] = (),
     tags: Mapping[str, object] | None = None,
     classes: bool = False,
+    is_mask: bool = False,
     overwrite: bool = False,
 ) -> Prepared:
     """Write `compute(window, values)`, as (band, row, column), for each block of the stack.
 
     `compute` runs on threads, and its values include `stack.halo`. If no cell gets a value,
-    `if_empty` is the error and nothing is written; with None, the empty raster is.
+    `if_empty` is the error and nothing is written; with None, the empty raster is. The zeros of a
+    mask do not count as values.
     """
     check_raster_path(out, overwrite, stack.files)
     valid = 0
 
     def counted(window: Window, values: np.ndarray, _: np.ndarray) -> tuple[np.ndarray, int]:
         layers = compute(window, values).astype(np.float32, copy=False)
-        return layers, layers[0].size - int(np.count_nonzero(np.isnan(layers[0])))
+        return layers, int(np.count_nonzero(layers[0] > 0 if is_mask else ~np.isnan(layers[0])))
 
     def blocks() -> Generator[tuple[Window, np.ndarray]]:
         nonlocal valid

@@ -31,7 +31,7 @@ def prepare_mask(
     jobs: int | None = None,
     overwrite: bool = False,
 ) -> Prepared:
-    """Write 1 where all the conditions hold and nodata elsewhere, or else the groups of `reclass`.
+    """Write 1 where all the conditions hold and 0 elsewhere, or else the groups of `reclass`.
 
     Parameters
     ----------
@@ -61,8 +61,10 @@ def prepare_mask(
         def compute(window: Window, values: np.ndarray) -> np.ndarray:
             inside = _within(values, limits) & ~_within(values, dropped)
             inside &= _within(values, kept) if kept else True
-            chosen = [inside & _within(values, own) for own in groups.values()] or [inside]
-            return np.select(chosen, [*groups] or [1], np.nan)
+            if not groups:
+                return np.where(np.isnan(values), np.nan, inside)
+            chosen = [inside & _within(values, own) for own in groups.values()]
+            return np.select(chosen, [*groups], np.nan)
 
         found = np.unique(typical)
         shown = (
@@ -77,6 +79,7 @@ def prepare_mask(
             out,
             if_empty=f"No cell of {stack.files[0]} would be kept. Its values are {shown}.",
             classes=True,
+            is_mask=not groups,
             overwrite=overwrite,
         )
 

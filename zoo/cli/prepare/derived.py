@@ -125,7 +125,10 @@ def mask(
         "at_most": at_most,
     }
     options |= {"reclass": _assigned(reclass or [], "--reclass"), "band": band, "name": name}
-    print_prepared(zoo.prepare_mask(raster, out, **options))
+    written = zoo.prepare_mask(raster, out, **options)
+    print(
+        f"Wrote {out}: {written.bands[0]}; {written.valid_cells:,} of {written.cells:,} cells kept."
+    )
 
 
 def _joined(entries: Several) -> str:
