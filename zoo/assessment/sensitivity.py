@@ -10,7 +10,7 @@ import pandas as pd
 from zoo.assessment.perturbation import BASELINE, ROBUSTNESS, Key, Perturbed, Perturber
 from zoo.assessment.ranking import rank
 from zoo.data.options import match_names
-from zoo.data.schema import Schema, reported_groups
+from zoo.data.schema import Schema, sizeable_groups
 from zoo.models.adapter import Model, adapt, default_name
 from zoo.models.base import FrameRegressor, as_frame, as_target
 from zoo.runtime.errors import InputError, listing
@@ -20,7 +20,6 @@ from zoo.validation.loop import OutOfFold, cross_validate
 from zoo.validation.units import independent_units
 
 _KEY = ["test", "subject", "amount"]
-_MOST_GROUPS = 50
 FeatureSets = Mapping[str, str | Sequence[str]]
 
 
@@ -99,11 +98,8 @@ def pool(folds: Sequence[Perturbed], frame: pd.DataFrame, y: np.ndarray) -> Sens
     )
     runs = _score(keys, predictions, y[rows])
     importance = [_importance(runs, "all")]
-    if (groups := reported_groups(frame)) is not None and len(importance[0]):
-        groups = groups.iloc[rows].reset_index(drop=True)
-        for group in groups.value_counts().loc[lambda count: count >= 5].index[:_MOST_GROUPS]:
-            own = (groups == group).to_numpy(bool, na_value=False)
-            name = "all (group)" if group == "all" else group
+    if len(importance[0]):
+        for name, own in sizeable_groups(frame.iloc[rows]).items():
             importance.append(_importance(_score(keys, predictions[:, own], y[rows[own]]), name))
     curve = runs[runs["test"] == "plots"].sort_values("amount")
     n_plots = [np.mean([fold.n_plots[share] for fold in folds]) for share in curve["amount"]]

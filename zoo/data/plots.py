@@ -198,8 +198,7 @@ def _features_of_table(
     barred = [target, *(table.find(role) for role in roles if role), *kin_of(table, target)]
     barred += (located and located.columns) or ()
     names = options.choose_features(table.names, table.label, barred)
-    if target in names:
-        raise InputError(f"The target {target!r} cannot be a feature. Take it out of --features.")
+    _check_not_a_feature(target, names)
     declared = match_names(options.categorical, table.names, "--categorical", table.label)
     categorical = [
         n for n in names if n in declared or table.holds_classes(table.name(n, "a feature"))
@@ -218,10 +217,7 @@ def _features_with_rasters(
         ]
         target = find_name(options.target, [band.name for each in labels for band in each.bands])
         names = options.choose_features(stack.names, owner, [target])
-        if target in names:
-            raise InputError(
-                f"The target {target!r} cannot be a feature. Take it out of --features."
-            )
+        _check_not_a_feature(target, names)
         declared = match_names(options.categorical, stack.names, "--categorical", owner)
         categorical = [name for name in names if name in declared]
         group = find_name(options.group, stack.names)
@@ -318,6 +314,11 @@ def _in_metres(
         mapped = mapped.to(crs, table.label)
         points = np.column_stack([mapped.x, mapped.y])[mapped.known]
     return *reproject_points(x, y, located.crs, crs), crs, points
+
+
+def _check_not_a_feature(target: str | None, features: list[str]) -> None:
+    if target in features:
+        raise InputError(f"The target {target!r} cannot be a feature. Take it out of --features.")
 
 
 def _check_nodata_names(nodata: Nodata, names: list[str]) -> None:

@@ -1,6 +1,7 @@
 """A stack's values at points and over footprints, and points spread over the mapped area."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 
 import numpy as np
 import shapely
@@ -15,6 +16,7 @@ from zoo.runtime.tasks import map_on_threads
 
 # A footprint has a band's value if the band covers at least this share of it.
 LEAST_COVER = 0.5
+type Places = tuple[np.ndarray, np.ndarray]  # rows and columns
 _EXTREMES = {"min": np.fmin, "max": np.fmax}
 NOTHING_TO_MAP = (
     "No cell is inside the mask and has data in the bands, so there is nothing to map. "
@@ -26,6 +28,22 @@ def sample_cells(stack: Stack, cells: np.ndarray) -> tuple[np.ndarray, np.ndarra
     """Values as (cell, band), and whether each cell is inside the mask. Cell -1 gives NaN."""
     values = np.full((len(cells), len(stack.names)), np.nan, stack.dtype)
     inside = np.zeros(len(cells), bool)
+
+    def read(points: np.ndarray, window: Window, where: Places) -> None:
+        values[points] = stack.read(window)[:, *where].T
+        inside[points] = stack.inside_mask(window)[where]
+
+    visit_cells(stack, cells, read)
+    return values, inside
+
+
+def visit_cells(
+    stack: Stack, cells: np.ndarray, visit: Callable[[np.ndarray, Window, Places], None]
+) -> None:
+    """On threads, visit each block's share of the cells. Cell -1 is in no block.
+
+    `visit` gets their positions in `cells`, the window around them, and their places in it.
+    """
     rows, columns = np.divmod(cells, stack.grid.width)
     height, width = stack.block_shape
     on_grid = np.flatnonzero(cells >= 0)
@@ -33,15 +51,12 @@ def sample_cells(stack: Stack, cells: np.ndarray) -> tuple[np.ndarray, np.ndarra
     order = np.argsort(blocks, kind="stable")
     by_block = np.split(on_grid[order], np.flatnonzero(np.diff(blocks[order])) + 1)
 
-    def read(points: np.ndarray) -> None:
+    def work(points: np.ndarray) -> None:
         window = stack.grid.window_around(rows[points] + 0.5, columns[points] + 0.5)
         assert window is not None
-        where = rows[points] - window.row_off, columns[points] - window.col_off
-        values[points] = stack.read(window)[:, *where].T
-        inside[points] = stack.inside_mask(window)[where]
+        visit(points, window, (rows[points] - window.row_off, columns[points] - window.col_off))
 
-    list(map_on_threads(read, by_block if len(on_grid) else []))
-    return values, inside
+    list(map_on_threads(work, by_block if len(on_grid) else []))
 
 
 def sample_footprints(

@@ -20,10 +20,22 @@ CELL = "_cell"  # on the grid of the rasters that come with X. It saves finding 
 RESERVED = (*PLACE, TIME, CLUSTER, GROUP, FOLD, SCORED, UNMAPPED_GROUP, CELL)
 # A composite's count says how the weather was, so it is a feature only if it is named in full.
 CLEAR_VIEWS = "clear_views"
+_FEWEST_IN_A_GROUP, _MOST_GROUPS = 5, 50
 
 
 def reported_groups(frame: pd.DataFrame) -> pd.Series | None:
     return frame.get(GROUP, frame.get(UNMAPPED_GROUP))
+
+
+def sizeable_groups(frame: pd.DataFrame) -> dict[str, np.ndarray]:
+    """The groups to report on, largest first, with a mask of each one's rows. "all" is renamed."""
+    if (groups := reported_groups(frame)) is None:
+        return {}
+    counts, masks = groups.value_counts(), {}
+    for group in counts.index[counts >= _FEWEST_IN_A_GROUP][:_MOST_GROUPS]:
+        name = "all (group)" if group == "all" else str(group)
+        masks[name] = (groups == group).to_numpy(bool, na_value=False)
+    return masks
 
 
 def has_place(frame: pd.DataFrame) -> bool:

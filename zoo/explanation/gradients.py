@@ -5,12 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from zoo.data.schema import reported_groups
+from zoo.data.schema import sizeable_groups
 from zoo.models.base import FrameRegressor
 from zoo.models.parts import simple_parts, unclipped
 from zoo.runtime.errors import InputError
-
-_FEWEST_PLOTS, _MOST_GROUPS = 5, 50
 
 
 def has_gradients(model: Any) -> bool:
@@ -45,15 +43,11 @@ def saliency(
     if frame.empty:
         raise InputError("No row of X has the values that the model needs. Fill them in.")
     sd = pd.DataFrame(schema.numbers(frame, np.float64), columns=schema.numeric).std().fillna(0)
-    groups, random = reported_groups(frame), np.random.default_rng(random_state)
-    order = random.permutation(len(frame))
+    groups = sizeable_groups(frame)
+    order = np.random.default_rng(random_state).permutation(len(frame))
     members = {"all": order[:most_rows]}
-    if groups is not None:
-        counts = groups.value_counts().loc[lambda count: count >= _FEWEST_PLOTS][:_MOST_GROUPS]
-        for group in counts.index:
-            own = order[(groups == group).to_numpy(bool, na_value=False)[order]]
-            name = "all (group)" if group == "all" else str(group)
-            members[name] = own[: most_rows and max(100, most_rows // len(counts))]
+    for name, own in groups.items():
+        members[name] = order[own[order]][: most_rows and max(100, most_rows // len(groups))]
     chosen = np.unique(np.concatenate(list(members.values())))
     sizes = gradients_of(model, frame.iloc[chosen]).reindex(columns=sd.index, fill_value=0).abs()
     tables = []

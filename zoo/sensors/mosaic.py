@@ -22,11 +22,7 @@ def common_grid(grids: Sequence[Grid], like: PathLike | None = None) -> Grid:
             return stack.grid
     first, spans = grids[0], []
     for grid in grids:
-        lattice = np.meshgrid(np.linspace(0, grid.height, 9), np.linspace(0, grid.width, 9))
-        x, y = grid.coordinates(*(axis.ravel() for axis in lattice))
-        if grid.crs is not None and first.crs is not None:
-            x, y = reproject_points(x, y, grid.crs, first.crs)
-        places = np.round(first.positions(x, y), 3)
+        places = np.round(lattice_on(first, grid, 9), 3)
         spans.append([np.floor(places.min(axis=1)), np.ceil(places.max(axis=1))])
     starts, ends = np.transpose(spans, (1, 0, 2))
     (top, left), (height, width) = starts.min(axis=0), ends.max(axis=0) - starts.min(axis=0)
@@ -35,3 +31,12 @@ def common_grid(grids: Sequence[Grid], like: PathLike | None = None) -> Grid:
             "The scenes lie far apart. Give those of one area, or a raster of that area as --like."
         )
     return first.part(Window(int(left), int(top), int(width), int(height)))
+
+
+def lattice_on(target: Grid, grid: Grid, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns in `target` of count × count points that span `grid`."""
+    lattice = np.meshgrid(np.linspace(0, grid.height, count), np.linspace(0, grid.width, count))
+    x, y = grid.coordinates(*(axis.ravel() for axis in lattice))
+    if grid.crs is not None and target.crs is not None:
+        x, y = reproject_points(x, y, grid.crs, target.crs)
+    return target.positions(x, y)

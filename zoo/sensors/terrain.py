@@ -12,11 +12,11 @@ from zoo.data.grid import Grid
 from zoo.data.ground import ground_points, parse_crs, reproject_points
 from zoo.data.halos import widened
 from zoo.data.options import as_names, match_names
+from zoo.data.sampling import Places, visit_cells
 from zoo.data.scene import Scene
 from zoo.data.stack import Stack
 from zoo.runtime.errors import InputError
 from zoo.runtime.files import PathLike
-from zoo.runtime.tasks import map_on_threads
 from zoo.sensors.layers import Prepared, write_layers
 from zoo.sensors.survey import only_band, opened, unit_of
 
@@ -91,23 +91,15 @@ def slopes_at(dem: PathLike, x: np.ndarray, y: np.ndarray, crs: Any) -> np.ndarr
     """In degrees, in the cells under these points. Off the DEM and on nodata they are NaN."""
     slopes = np.full(len(x), np.nan)
     with Stack(dem) as stack:
-        relief, grid, (height, width) = _Relief(stack, None, None), stack.grid, stack.block_shape
+        relief, grid = _Relief(stack, None, None), stack.grid
         assert grid.crs is not None
-        cells = grid.cells(*reproject_points(x, y, parse_crs(crs), grid.crs))
-        rows, columns = np.divmod(cells, grid.width)
-        blocks = np.where(cells < 0, -1, rows // height * grid.width + columns // width)
-        order = np.argsort(blocks, kind="stable")[np.count_nonzero(cells < 0) :]
 
-        def fill(points: np.ndarray) -> None:
-            window = grid.window_around(rows[points] + 0.5, columns[points] + 0.5)
-            assert window is not None
+        def fill(points: np.ndarray, window: Window, where: Places) -> None:
             heights = Scene(stack).read(widened(window, 1), stack.names)[0]
-            where = rows[points] - window.row_off, columns[points] - window.col_off
             steepness = np.hypot(*relief.gradient(window, heights)[:, *where])
             slopes[points] = np.degrees(np.arctan(steepness))
 
-        by_block = np.split(order, np.flatnonzero(np.diff(blocks[order])) + 1)
-        list(map_on_threads(fill, by_block if len(order) else []))
+        visit_cells(stack, grid.cells(*reproject_points(x, y, parse_crs(crs), grid.crs)), fill)
     return slopes
 
 

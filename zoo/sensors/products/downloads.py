@@ -10,16 +10,14 @@ import zipfile
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-
-import rasterio
-from rasterio.errors import RasterioError
 
 from zoo.data.sources import Source, open_sources
 from zoo.runtime.errors import InputError
 from zoo.runtime.files import PathLike, scratch_folder
+from zoo.sensors.survey import tags_of
 
 Inputs = PathLike | Iterable[PathLike]
 _TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
@@ -88,7 +86,7 @@ class Downloads:
             for path in self._paths
             if path.samefile(output)
         ]
-        return [path for path in clashes if path in self.given or not _is_output(path)]
+        return [path for path in clashes if path in self.given or STEP_TAG not in tags_of(path)]
 
     def in_folder(self, folder: Path) -> list[File]:
         """Also those that were not given, since a band's mask and metadata lie beside it."""
@@ -173,12 +171,6 @@ def _walk(path: Path) -> Iterator[Path]:
             each for each in folders if each[0] != "." and (folder / each).resolve() not in seen
         )
         yield from filter(_is_plain, (folder / name for name in sorted(names)))
-
-
-def _is_output(path: Path) -> bool:
-    with suppress(RasterioError), rasterio.open(path) as dataset:
-        return STEP_TAG in dataset.tags()
-    return False
 
 
 def _is_plain(path: Path) -> bool:

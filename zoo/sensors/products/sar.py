@@ -12,7 +12,6 @@ import numpy as np
 from rasterio.windows import Window
 
 from zoo.data.grid import Grid
-from zoo.data.ground import reproject_points
 from zoo.data.stack import Stack
 from zoo.data.writer import check_raster_path
 from zoo.mapping.engine import map_blocks
@@ -21,7 +20,7 @@ from zoo.runtime.files import PathLike
 from zoo.runtime.progress import log, progress
 from zoo.runtime.threads import job_limit
 from zoo.sensors.layers import Prepared, write_layers
-from zoo.sensors.mosaic import common_grid
+from zoo.sensors.mosaic import common_grid, lattice_on
 from zoo.sensors.products.downloads import STEP_TAG, Inputs, downloads
 from zoo.sensors.products.sar_files import POLARISATIONS, View, find_views, to_power
 from zoo.sensors.products.screening import Computed, Layer, classes_to_drop, names_in, screened
@@ -203,11 +202,7 @@ def _add(view: View, reading: _Reading, grid: Grid, sums: h5py.Dataset) -> bool:
 
 
 def _footprint(own: Grid, grid: Grid) -> Window | None:
-    lattice = np.meshgrid(np.linspace(0, own.height, 33), np.linspace(0, own.width, 33))
-    x, y = own.coordinates(*(axis.ravel() for axis in lattice))
-    if own.crs is not None and grid.crs is not None:
-        x, y = reproject_points(x, y, own.crs, grid.crs)
-    rows, columns = grid.positions(x, y)
+    rows, columns = lattice_on(grid, own, 33)
     placed = np.isfinite(rows + columns)
     return grid.window_around(rows[placed], columns[placed], 4) if placed.any() else None
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from datetime import datetime
 
 import numpy as np
-import rasterio
 
 from zoo.data.grid import Grid
 from zoo.data.ground import LON_LAT, reproject_points
 from zoo.runtime.errors import InputError, listing, warn
 from zoo.sensors.products.downloads import STEP_TAG, Downloads, File, add_once
 from zoo.sensors.products.screening import Flags, Layer, Rule
+from zoo.sensors.survey import tags_of
 
 POLARISATIONS = ("vv", "vh", "hh", "hv")
 _POLARISATION = re.compile(r"(?<![a-z0-9])(vv|vh|hh|hv)(?![a-z0-9])", re.IGNORECASE)
@@ -92,8 +92,7 @@ def _views_in(file: File, found: Downloads) -> Iterator[View]:
         if in_name or file.path in found.given or _TIME.search(name):
             raise
         return
-    with rasterio.open(source.label) as dataset:
-        tags = {key.lower(): value for key, value in dataset.tags().items()}
+    tags = {key.lower(): value for key, value in tags_of(source.label).items()}
     if STEP_TAG in tags:
         return
     bands = {
