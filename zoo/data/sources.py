@@ -1,6 +1,5 @@
 """One raster file or array: its grid, its named bands and their stored values."""
 
-import glob
 import os
 import re
 import warnings
@@ -21,8 +20,6 @@ from zoo.data.grid import Grid
 from zoo.data.ground import LON_LAT, parse_crs
 from zoo.runtime.errors import InputError
 from zoo.runtime.files import PathLike
-
-YEAR = "{year}"
 
 
 @dataclass(frozen=True)
@@ -133,21 +130,15 @@ def anchored(entry: Any, folder: Path) -> Any:
     return f"{name}=" * bool(name) + os.path.abspath(folder / Path(path).expanduser())  # noqa: PTH100
 
 
-def open_sources(raster: PathLike, year: int | None = None) -> list[Source]:
-    """The sources behind `[NAME=]FILE`: one, or one for each variable of a NetCDF or HDF file.
-
-    A `{year}` in the path is filled with `year`, or else with the first year that has a file.
-    """
+def open_sources(raster: PathLike) -> list[Source]:
+    """The sources behind `[NAME=]FILE`: one, or one for each variable of a NetCDF or HDF file."""
     name, path = split_name(raster)
-    stem = re.sub(r"[-_. ]?\{year\}", "", Path(path).stem).strip("-_. ") or "band"
-    if YEAR in path:
-        digits = "[0-9]" * 4 if year is None else str(year)
-        matches = glob.glob(glob.escape(path).replace(YEAR, digits))  # noqa: PTH207
-        path = min(matches, default=path.replace(YEAR, str(year or YEAR)))
-    sources = _open(path, stem)
-    if name is not None:
-        _rename(sources, [part.strip() for part in name.split(",")], stem)
-    return sources
+    return open_file(path, Path(path).stem.strip("-_. ") or "band", name)
+
+
+def open_file(path: str, stem: str, name: str | None) -> list[Source]:
+    """Bands without a description go by `stem`."""
+    return with_names(_open(path, stem), name, stem)
 
 
 def _open(path: str, stem: str, is_variable: bool = False) -> list[Source]:
@@ -173,8 +164,11 @@ def _open(path: str, stem: str, is_variable: bool = False) -> list[Source]:
         return [FileSource(path, dataset, variable or stem)]
 
 
-def _rename(sources: list[Source], names: list[str], stem: str) -> None:
+def with_names(sources: list[Source], given: str | None, stem: str) -> list[Source]:
     """Name each band, or put a single name in front of the names of several."""
+    if given is None:
+        return sources
+    names = [part.strip() for part in given.split(",")]
     old = [band.name for source in sources for band in source.bands]
     if len(names) == 1 and len(old) > 1:
         names = [f"{names[0]}_{name.removeprefix(f'{stem}_')}" for name in old]
@@ -186,6 +180,7 @@ def _rename(sources: list[Source], names: list[str], stem: str) -> None:
     new = iter(names)
     for source in sources:
         source.bands = [replace(band, name=next(new)) for band in source.bands]
+    return sources
 
 
 def _real_dtype(name: str, path: str) -> np.dtype:

@@ -1,9 +1,10 @@
 """Named bands from several rasters on one grid. Extraction and mapping both read through it."""
 
 import os
+import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -11,9 +12,11 @@ import numpy as np
 import rasterio
 from rasterio.windows import Window
 
+from zoo.data.dates import Date, span_of
 from zoo.data.grid import Grid
+from zoo.data.inputs import Inputs, shared_dates
 from zoo.data.nodata import Nodata
-from zoo.data.sources import YEAR, Band, Source, open_sources
+from zoo.data.sources import Band, Source
 from zoo.data.warping import TILE, Alignment
 from zoo.runtime.errors import InputError, choices, listing, warn
 from zoo.runtime.files import PathLike
@@ -32,6 +35,7 @@ class _Layer:
     alignment: Alignment
     bands: list[Band]
     places: list[int]
+    is_mask: bool = False
 
 
 class Stack:
@@ -52,6 +56,13 @@ class Stack:
         Declared fill values, such as `-9999` or `elevation=0`.
     announced
         Whether the user has been warned of these rasters' grids and fills before.
+    cubes
+        Whether a time axis gives dates, as `{year}` in a path always does. Else it gives bands.
+
+    Attributes
+    ----------
+    dates
+        Those of the most finely dated raster that all the others cover. Without any, it is empty.
     """
 
     def __init__(
@@ -62,6 +73,7 @@ class Stack:
         mask: PathLike | None = None,
         nodata: Iterable[str | float] = (),
         announced: bool = False,
+        cubes: bool = False,
     ) -> None:
         several = isinstance(rasters, list | tuple | Iterator)
         self.rasters = list(rasters) if several else [rasters]
@@ -70,10 +82,18 @@ class Stack:
                 raise InputError(f"A raster is a path or xarray data, not {type(each).__name__}.")
         if not self.rasters:
             raise InputError("No raster was given. Pass one or more with --rasters.")
-        self._dated = any(YEAR in str(r) for r in self.rasters if isinstance(r, str | os.PathLike))
         self._nodata = Nodata.parse(nodata)
         self._closing = ExitStack()
-        self.sources = self._open_sources(None)
+        self._inputs = self._closing.enter_context(closing(Inputs(self.rasters, cubes)))
+        self._mask = None
+        if mask is not None:
+            self._mask = self._closing.enter_context(closing(Inputs([mask], cubes)))
+        series = self._inputs.series + (self._mask.series if self._mask else [])
+        self.dates = shared_dates(series)
+        self._date: Date | None = None
+        self._known = set(self.dates)
+        self.dated_label = " with ".join(dict.fromkeys(each.label for each in series))
+        self.sources = self._inputs.at(None)
         self.grid: Grid = grid or self.sources[0].grid
         self._own_grid = grid is not None
         self.names = [band.name for source in self.sources for band in source.bands]
@@ -82,8 +102,11 @@ class Stack:
         self.most_values = MOST_VALUES_IN_A_BLOCK
         self.halo = 0  # the cells that the block engine adds on each side of a block
         self._categorical: set[str] = set()
-        self._layers: dict[int | None, list[_Layer]] = {}
-        self._mask = None if mask is None else self._open_mask(mask)
+        self._layers: dict[Date | None, list[_Layer]] = {}
+        self._masks: dict[Date | None, _Layer] = {}
+        self._alignments: dict[tuple, Alignment] = {}
+        self._opening = threading.Lock()
+        self._mask_layer()
 
     def __enter__(self) -> Self:
         self._closing.enter_context(rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES))
@@ -107,10 +130,21 @@ class Stack:
                     f"aligned to it ({layer.alignment.resampling.name}; classes by nearest cell)."
                 )
 
+    def go_to(self, time: Date | int | str | None) -> None:
+        """From now on read this date by default, and close the files of the others."""
+        self._date = None if time is None else self._resolved(time)
+        self._layers = {date: layers for date, layers in self._layers.items() if date is None}
+        self._masks = {}
+        for inputs in filter(None, [self._inputs, self._mask]):
+            inputs.close_dates()
+
+    @property
+    def date(self) -> Date | None:
+        return self._date
+
     @property
     def files(self) -> list[str]:
-        sources = self.sources + ([self._mask.source] if self._mask else [])
-        return [source.label for source in sources]
+        return self._inputs.files + (self._mask.files if self._mask else [])
 
     @property
     def dtype(self) -> np.dtype:
@@ -118,15 +152,13 @@ class Stack:
         stored = [band.dtype for layer in self._layers_at(None) for band in layer.bands]
         return np.result_type(np.float32, *stored)
 
-    def read(self, window: Window, time: int | None = None) -> np.ndarray:
+    def read(self, window: Window, time: Date | int | str | None = None) -> np.ndarray:
         """Values as (band, row, column): masked, then scaled, then aligned.
 
-        `time` is the year that fills `{year}` in the rasters' paths.
+        `time` is one of `dates`, also as 2021 or "2021-07-31". Rasters without dates ignore it.
         """
-        if self._dated and time is None:
-            raise InputError(f"A raster's path has {YEAR} in it. Name the file of one year.")
         values = np.empty((len(self.names), window.height, window.width), self.dtype)
-        for layer in self._layers_at(time if self._dated else None):
+        for layer in self._layers_at(self._resolved(time)):
             first, count = layer.places[0], len(layer.places)
             if layer.places == list(range(first, first + count)):
                 self._fill(values[first : first + count], layer, window)
@@ -135,10 +167,10 @@ class Stack:
         return values
 
     def inside_mask(self, window: Window) -> np.ndarray:
-        if self._mask is None:
+        if (mask := self._mask_layer()) is None:
             return np.ones((window.height, window.width), bool)
         values = np.empty((1, window.height, window.width), np.float32)
-        self._fill(values, self._mask, window)
+        self._fill(values, mask, window)
         return np.abs(values[0]) > 0
 
     @property
@@ -160,20 +192,20 @@ class Stack:
         )
 
     def _fill(self, out: np.ndarray, layer: _Layer, window: Window) -> np.ndarray:
-        if layer.source.grid is self.grid:
+        if layer.source.grid is self.grid or layer.alignment.is_identity:
             return self._decode(layer, window, out)
 
         def read(part: Window) -> np.ndarray:
             shape = (len(out), part.height, part.width)
             return self._decode(layer, part, np.empty(shape, out.dtype))
 
-        categorical = [layer is self._mask or b.name in self._categorical for b in layer.bands]
+        categorical = [layer.is_mask or b.name in self._categorical for b in layer.bands]
         layer.alignment.fill(out, window, read, categorical)
         return out
 
     def _decode(self, layer: _Layer, window: Window, out: np.ndarray) -> np.ndarray:
         stored, hidden = layer.source.read(layer.bands, window)
-        nodata = Nodata() if layer is self._mask else self._nodata
+        nodata = Nodata() if layer.is_mask else self._nodata
         for i, band in enumerate(layer.bands):
             with np.errstate(over="ignore"):
                 if band.scale == 1 and band.offset == 0:
@@ -188,12 +220,41 @@ class Stack:
                 out[i][missing] = np.nan
         return out
 
-    def _layers_at(self, year: int | None) -> list[_Layer]:
-        if year not in self._layers:
-            self._layers[year] = self._arrange(
-                self.sources if year is None else self._open_sources(year)
+    def _layers_at(self, date: Date | None) -> list[_Layer]:
+        """Without a date: the first one's, whose bands stand for those of all."""
+        with self._opening:
+            if date not in self._layers:
+                sources = self.sources if date is None else self._inputs.at(date)
+                self._layers[date] = self._arrange(sources)
+            return self._layers[date]
+
+    def _mask_layer(self) -> _Layer | None:
+        if self._mask is None:
+            return None
+        with self._opening:
+            if self._date not in self._masks:
+                source, *others = self._mask.at(self._date)
+                if others or len(source.bands) != 1:
+                    raise InputError(
+                        f"The mask {source.label} has several bands. Give a raster with one."
+                    )
+                self._masks[self._date] = _Layer(
+                    source, self._align(source), source.bands, [0], True
+                )
+            return self._masks[self._date]
+
+    def _resolved(self, time: Date | int | str | None) -> Date | None:
+        if not self.dates:
+            return None
+        if time is None and self._date is None:
+            raise InputError(
+                f"{self.dated_label} has {span_of(self.dates)}, but this takes one. Name the file "
+                "of one date."
             )
-        return self._layers[year]
+        date = self._date if time is None else time if isinstance(time, Date) else Date.of(time)
+        if date not in self._known:
+            raise InputError(f"{self.dated_label} lacks {date}: it has {span_of(self.dates)}.")
+        return date
 
     def _arrange(self, sources: list[Source]) -> list[_Layer]:
         counts = Counter(band.name for source in sources for band in source.bands)
@@ -220,32 +281,13 @@ class Stack:
         return layers
 
     def _align(self, source: Source) -> Alignment:
-        alignment = Alignment(source.grid, self.grid)
-        if not (self._own_grid or alignment.overlaps()):
-            raise InputError(
-                f"{source.label} does not overlap {self.sources[0].label}. Check that both cover "
-                "the same place, and that their CRSs are right."
-            )
-        return alignment
-
-    def _open_sources(self, year: int | None) -> list[Source]:
-        sources: list[Source] = []
-        for raster in self.rasters:
-            if isinstance(raster, Source):
-                sources.append(raster)
-            elif hasattr(raster, "dims"):
-                from zoo.data.arrays import ArraySource
-
-                sources.append(ArraySource(raster))
-            else:
-                sources += open_sources(raster, year)
-        for source in sources:
-            self._closing.callback(source.close)
-        return sources
-
-    def _open_mask(self, mask: PathLike) -> _Layer:
-        source, *others = open_sources(mask)
-        self._closing.callback(source.close)
-        if others or len(source.bands) != 1:
-            raise InputError(f"The mask {mask} has several bands. Give a raster with one.")
-        return _Layer(source, self._align(source), source.bands, [0])
+        key = source.grid.transform, source.grid.height, source.grid.width, source.grid.crs
+        if key not in self._alignments:  # most dates share theirs
+            alignment = Alignment(source.grid, self.grid)
+            if not (self._own_grid or alignment.overlaps()):
+                raise InputError(
+                    f"{source.label} does not overlap {self.sources[0].label}. Check that both "
+                    "cover the same place, and that their CRSs are right."
+                )
+            self._alignments[key] = alignment
+        return self._alignments[key]

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
+from zoo.data.dates import decimal_years
 from zoo.data.schema import as_classes
 from zoo.data.spreadsheets import is_missing_word, is_number, read_delimited, read_workbook
 from zoo.runtime.errors import InputError, ZooError, choices, listing
@@ -119,9 +120,7 @@ class Table:
             if (text.dropna().str.fullmatch(r"\d{1,4}(?:\.\d*)?")).all():
                 return self.numbers(name)
             column = self._dates(text.str.replace(r"^(\d{8})\.0$", r"\1", regex=True), name)
-        dates = column.dt
-        fraction = (dates.day_of_year - 1 + dates.hour / 24) / (365 + dates.is_leap_year)
-        return (dates.year + fraction).to_numpy(float, na_value=np.nan)
+        return decimal_years(column)
 
     def _dates(self, text: pd.Series, name: str) -> pd.Series:
         parts = text.str.extract(r"^(\d{1,2})[-/.](\d{1,2})[-/.]\d{2,4}").dropna().astype(int)

@@ -36,6 +36,10 @@ class Alignment:
                 self._tile //= 2
 
     @property
+    def is_identity(self) -> bool:
+        return self.offset == (0, 0) and self.source.whole == self.target.whole
+
+    @property
     def resampling(self) -> Resampling:
         """For measured values. Categories always take the nearest cell."""
         return Resampling.average if self._source_cells_across > 1.5 else Resampling.bilinear

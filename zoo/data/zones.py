@@ -17,7 +17,8 @@ from zoo.data.locations import POLYGONAL
 from zoo.data.options import match_names
 from zoo.data.outlines import edges_of, in_cells
 from zoo.data.schema import label_of
-from zoo.data.sources import open_sources, split_name
+from zoo.data.series import first_sources
+from zoo.data.sources import split_name
 from zoo.data.tables import VECTORS, Table, is_table
 from zoo.data.warping import Alignment
 from zoo.runtime.errors import InputError, choices, listing, warn
@@ -88,7 +89,7 @@ class Classes:
     @classmethod
     def read(cls, raster: Any, band: str | None, edges: Sequence[float], grid: Grid) -> Classes:
         names = band_names(raster)
-        if not Alignment(open_sources(raster)[0].grid, grid).overlaps():
+        if not Alignment(first_sources(raster)[0].grid, grid).overlaps():
             raise InputError(_OFF_THE_MAP.format(raster))
         if band is None and len(names) > 1:
             raise InputError(
@@ -151,8 +152,8 @@ def are_polygons(source: Any) -> bool:
     return isinstance(source, pd.DataFrame) or is_table(source) or str(source).endswith(VECTORS)
 
 
-def band_names(raster: Any) -> list[str]:
-    return [band.name for source in open_sources(raster) for band in source.bands]
+def band_names(raster: Any, cubes: bool = False) -> list[str]:
+    return [band.name for source in first_sources(raster, cubes) for band in source.bands]
 
 
 def renamed(raster: Any, band: str | None, name: str) -> str:

@@ -12,15 +12,16 @@ from rasterio.windows import Window
 from zoo.data.grid import Grid
 from zoo.data.nodata import Nodata
 from zoo.data.schema import CLEAR_VIEWS
-from zoo.data.sources import YEAR, FileSource, Source, open_sources
+from zoo.data.series import YEAR
+from zoo.data.sources import FileSource, Source, open_sources
 from zoo.data.stack import Stack
 from zoo.data.writer import check_raster_path
+from zoo.mapping.layers import Prepared, write_layers
 from zoo.runtime.errors import InputError, listing, warn
 from zoo.runtime.files import PathLike, scratch_folder
 from zoo.runtime.progress import log
 from zoo.runtime.threads import thread_budget, thread_count
 from zoo.sensors import reducers
-from zoo.sensors.layers import Prepared, write_layers
 from zoo.sensors.mosaic import common_grid
 from zoo.sensors.products.downloads import STEP_TAG
 from zoo.sensors.seasons import COMPOSITE, scene_files, seasons_of, years_in

@@ -13,10 +13,10 @@ from rasterio.windows import Window
 from zoo.data.options import as_names
 from zoo.data.stack import Stack
 from zoo.data.tables import find_name
+from zoo.mapping.layers import Prepared, write_layers
 from zoo.runtime.errors import InputError, choices, listing
 from zoo.runtime.files import PathLike
 from zoo.runtime.progress import log
-from zoo.sensors.layers import Prepared, write_layers
 from zoo.sensors.survey import dated, opened, typical_values, unit_of
 
 # spyndex's symbols: our name, and Sentinel-2's number.

@@ -8,9 +8,9 @@ import numpy as np
 from rasterio.windows import Window
 
 from zoo.data.options import as_spans
+from zoo.mapping.layers import Prepared, write_layers
 from zoo.runtime.errors import InputError, listing
 from zoo.runtime.files import PathLike
-from zoo.sensors.layers import Prepared, write_layers
 from zoo.sensors.survey import only_band, opened, typical_values
 
 type Spans = list[tuple[float, float]]

@@ -15,9 +15,9 @@ from zoo.data.options import as_names, match_names
 from zoo.data.sampling import Places, visit_cells
 from zoo.data.scene import Scene
 from zoo.data.stack import Stack
+from zoo.mapping.layers import Prepared, write_layers
 from zoo.runtime.errors import InputError
 from zoo.runtime.files import PathLike
-from zoo.sensors.layers import Prepared, write_layers
 from zoo.sensors.survey import only_band, opened, unit_of
 
 UNITS = {

@@ -9,10 +9,10 @@ from rasterio.windows import Window
 
 from zoo.data.options import as_names, as_numbers, match_names
 from zoo.data.schema import CLEAR_VIEWS
+from zoo.mapping.layers import Prepared, write_layers
 from zoo.runtime.errors import InputError, listing
 from zoo.runtime.files import PathLike
 from zoo.sensors.cooccurrence import MEASURES, STEPS, measures_of
-from zoo.sensors.layers import Prepared, write_layers
 from zoo.sensors.survey import dated, opened, tags_of, typical_values
 
 LARGEST_WINDOW, MOST_LEVELS, MOST_LAYERS = 101, 255, 256

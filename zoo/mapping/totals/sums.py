@@ -12,7 +12,7 @@ from zoo.data.areas import CellAreas
 from zoo.data.nodata import UINT16_FILL, USUAL_FILLS
 from zoo.data.options import match_names
 from zoo.data.sampling import sample_cells
-from zoo.data.sources import open_sources
+from zoo.data.series import first_sources
 from zoo.data.stack import Stack
 from zoo.data.zones import WHOLE, Classes, Polygons, Zones, band_names, renamed
 from zoo.mapping.engine import map_blocks
@@ -196,7 +196,7 @@ class ZonedMap:
 
 def value_band(path: PathLike, band: str | None, option: str = "--band") -> str:
     """The band of a map that holds its values."""
-    names = band_names(path)
+    names = band_names(path, cubes=True)
     if band is not None:
         return match_names([band], names, option, str(path))[0]
     if len(names) > 1 and "prediction" not in names:
@@ -205,7 +205,9 @@ def value_band(path: PathLike, band: str | None, option: str = "--band") -> str:
 
 
 def band_unit(path: PathLike, band: str) -> str | None:
-    return next(b.unit for source in open_sources(path) for b in source.bands if b.name == band)
+    return next(
+        b.unit for source in first_sources(path, True) for b in source.bands if b.name == band
+    )
 
 
 def _runs(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

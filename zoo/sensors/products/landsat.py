@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from zoo.data.grid import Grid
+from zoo.mapping.layers import Prepared
 from zoo.runtime.errors import InputError, choices, listing
 from zoo.runtime.files import PathLike
 from zoo.runtime.threads import job_limit
-from zoo.sensors.layers import Prepared
 from zoo.sensors.products.downloads import Downloads, File, Inputs, add_once, downloads
 from zoo.sensors.products.optical import THERMAL, Opened, percent_flagged, write_scenes
 from zoo.sensors.products.screening import (

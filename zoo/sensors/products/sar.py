@@ -15,11 +15,11 @@ from zoo.data.grid import Grid
 from zoo.data.stack import Stack
 from zoo.data.writer import check_raster_path
 from zoo.mapping.engine import map_blocks
+from zoo.mapping.layers import Prepared, write_layers
 from zoo.runtime.errors import InputError, choices, listing, warn
 from zoo.runtime.files import PathLike
 from zoo.runtime.progress import log, progress
 from zoo.runtime.threads import job_limit
-from zoo.sensors.layers import Prepared, write_layers
 from zoo.sensors.mosaic import common_grid, lattice_on
 from zoo.sensors.products.downloads import STEP_TAG, Inputs, downloads
 from zoo.sensors.products.sar_files import POLARISATIONS, View, find_views, to_power

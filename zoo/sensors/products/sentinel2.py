@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from zoo.data.grid import Grid
+from zoo.mapping.layers import Prepared
 from zoo.runtime.errors import InputError, listing, warn
 from zoo.runtime.files import PathLike
 from zoo.runtime.threads import job_limit
-from zoo.sensors.layers import Prepared
 from zoo.sensors.products.decoding import DecodedOnce
 from zoo.sensors.products.downloads import Inputs, downloads
 from zoo.sensors.products.optical import Opened, percent_flagged, write_scenes

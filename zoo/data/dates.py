@@ -1,0 +1,87 @@
+"""Dates of rasters, and the matching of plots and of other rasters to them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from zoo.runtime.errors import InputError
+
+# A decimal year comes back to its date only to within rounding.
+_A_SECOND = 1 / (366 * 86_400)
+
+
+@dataclass(frozen=True, order=True)
+class Date:
+    """The days from `start` up to `end` that a raster stands for: a year, a month, a day or any."""
+
+    start: pd.Timestamp
+    end: pd.Timestamp
+
+    @classmethod
+    def of(cls, text: str | int) -> Date:
+        """From `2021`, `2021-07`, `2021-07-31` or `20210731`. Anything else is a ValueError."""
+        if not (found := re.fullmatch(r"(\d{4})(?:[-_./]?(\d\d)(?:[-_./]?(\d\d))?)?", str(text))):
+            raise ValueError(f"{text!r} is no date")
+        year, month, day = (int(part or 1) for part in found.groups())
+        start = pd.Timestamp(year, month, day)
+        length = "days" if found[3] else "months" if found[2] else "years"
+        return cls(start, start + pd.DateOffset(**{length: 1}))
+
+    @property
+    def period(self) -> str:
+        """Whether it is a whole "year" or "month". Any other span goes by its first "day"."""
+        if self.start.is_year_start and self.end == self.start + pd.DateOffset(years=1):
+            return "year"
+        whole_month = self.start.day == 1 and self.end == self.start + pd.DateOffset(months=1)
+        return "month" if whole_month else "day"
+
+    @property
+    def years(self) -> float:
+        """Its start as a decimal year, which is what models get as `_time`."""
+        return float(decimal_years([self.start])[0])
+
+    def __str__(self) -> str:
+        return self.start.strftime({"year": "%Y", "month": "%Y-%m", "day": "%Y-%m-%d"}[self.period])
+
+
+def decimal_years(stamps: Any) -> np.ndarray:
+    times = pd.DatetimeIndex(stamps)
+    days = times.day_of_year - 1 + (times - times.normalize()) / pd.Timedelta(days=1)
+    return (times.year + days / (365 + times.is_leap_year)).to_numpy(float, na_value=np.nan)
+
+
+def places_among(dates: Sequence[Date], years: np.ndarray) -> np.ndarray:
+    """For each decimal year, the position of the date that holds it, or -1. Never the nearest."""
+    starts, ends = (decimal_years([getattr(d, side) for d in dates]) for side in ("start", "end"))
+    places = np.searchsorted(starts, years + _A_SECOND, side="right") - 1
+    return np.where((places >= 0) & (years + _A_SECOND < ends[places]), places, -1)
+
+
+def chosen_dates(
+    dates: Sequence[Date], wanted: Sequence[str], option: str = "--dates"
+) -> list[Date]:
+    """Those that start within `wanted`: years, months or days, and spans such as `2018..2021`."""
+    chosen: set[Date] = set()
+    for entry in wanted:
+        ends = re.split(r"\s*(?:\.\.|:)\s*|(?<=^\d{4})-(?=\d{4}$)", entry, maxsplit=1)
+        try:
+            start, end = Date.of(ends[0]).start, Date.of(ends[-1]).end
+        except ValueError:
+            raise InputError(
+                f"{option} cannot be {entry!r}. Give 2021, 2021-07 or 2021-07-31, or a span such "
+                "as 2018..2021."
+            ) from None
+        if not (found := {date for date in dates if start <= date.start < end}):
+            raise InputError(f"{option} names {entry}, but the rasters have {span_of(dates)}.")
+        chosen |= found
+    return sorted(chosen or dates)
+
+
+def span_of(dates: Sequence[Date]) -> str:
+    if len(dates) <= 4:
+        return ", ".join(map(str, dates))
+    return f"{len(dates):,} dates from {dates[0]} to {dates[-1]}"

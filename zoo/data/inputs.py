@@ -1,0 +1,82 @@
+"""Rasters with and without dates, opened together for one date at a time."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from zoo.data.dates import Date, decimal_years, places_among, span_of
+from zoo.data.series import Series, open_series
+from zoo.data.sources import Source, open_sources
+from zoo.runtime.errors import InputError
+
+
+class Inputs:
+    """Each dated raster gives its own date that holds the start of the one asked for."""
+
+    def __init__(self, rasters: Sequence[Any], cubes: bool) -> None:
+        self._opened = [open_series(each, cubes) or _undated(each) for each in rasters]
+        self.series = [each for each in self._opened if not isinstance(each, list)]
+        self._first = {id(each): each.at(each.dates[0]) for each in self.series}
+        self._dated: list[Source] = []
+
+    @property
+    def files(self) -> list[str]:
+        return [
+            file
+            for each in self._opened
+            for file in ([s.label for s in each] if isinstance(each, list) else each.files)
+        ]
+
+    def at(self, date: Date | None) -> list[Source]:
+        """Without a date, each dated raster gives its first."""
+        sources: list[Source] = []
+        for each in self._opened:
+            if isinstance(each, list):
+                sources += each
+            elif date is None:
+                sources += self._first[id(each)]
+            else:
+                own = each.at(each.dates[bisect_right(each.dates, date.start, key=_start) - 1])
+                self._dated += own
+                sources += own
+        return sources
+
+    def close_dates(self) -> None:
+        while self._dated:
+            self._dated.pop().close()
+
+    def close(self) -> None:
+        self.close_dates()
+        for source in self.at(None):
+            source.close()
+        for series in self.series:
+            series.close()
+
+
+def shared_dates(series: Sequence[Series]) -> list[Date]:
+    """The dates of the most finely dated series that all the others cover."""
+    if not series:
+        return []
+    dates = min(series, key=lambda each: min(d.end - d.start for d in each.dates[:2])).dates
+    years = decimal_years([date.start for date in dates])
+    covered = np.all([places_among(each.dates, years) >= 0 for each in series], axis=0)
+    if not covered.any():
+        spans = "; ".join(f"{each.label} has {span_of(each.dates)}" for each in series)
+        raise InputError(f"The rasters share no date: {spans}. Give rasters of the same time.")
+    return [date for date, kept in zip(dates, covered, strict=True) if kept]
+
+
+def _start(date: Date) -> Any:
+    return date.start
+
+
+def _undated(raster: Any) -> list[Source]:
+    if isinstance(raster, Source):
+        return [raster]
+    if not hasattr(raster, "dims"):
+        return open_sources(raster)
+    from zoo.data.arrays import ArraySource
+
+    return [ArraySource(raster)]

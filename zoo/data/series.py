@@ -1,0 +1,102 @@
+"""Rasters that change with time: a file for each date, or a cube with a time axis."""
+
+import glob
+import os
+import re
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any, Protocol
+
+from zoo.data.dates import Date
+from zoo.data.sources import Source, open_file, open_sources, split_name
+from zoo.runtime.errors import InputError
+from zoo.runtime.files import PathLike
+
+YEAR = "{year}"
+_SPELLINGS = {YEAR: r"\d{4}", "{date}": r"\d{4}[-_.]?\d\d(?:[-_.]?\d\d)?"}
+_PLACEHOLDER = re.compile(r"(\{year\}|\{date\})")
+
+
+class Series(Protocol):
+    """`dates` rise, do not overlap, and are whole days."""
+
+    label: str
+    dates: list[Date]
+    files: list[str]
+
+    def at(self, date: Date) -> list[Source]:
+        """The sources of one of its dates, which the caller closes."""
+
+    def close(self) -> None: ...
+
+
+class FileSeries:
+    """`[NAME=]FILE` with `{year}` or `{date}` in its path. Band names drop that part."""
+
+    def __init__(self, raster: PathLike) -> None:
+        self._name, self.label = split_name(raster)
+        self._paths = files_by_date(self.label)
+        if not self._paths:
+            raise InputError(
+                f"No file matches {self.label}. Check the path: {{year}} stands for four digits, "
+                "and {date} for 2021-07-31, 20210731 or 2021-07."
+            )
+        self.dates, self.files = list(self._paths), list(self._paths.values())
+        stem = re.sub(rf"[-_. ]?{_PLACEHOLDER.pattern}", "", Path(self.label).stem)
+        self._stem = stem.strip("-_. ") or "band"
+
+    def at(self, date: Date) -> list[Source]:
+        return open_file(self._paths[date], self._stem, self._name)
+
+    def close(self) -> None:
+        """It holds no file open."""
+
+
+def is_pattern(path: Any) -> bool:
+    return isinstance(path, str | os.PathLike) and bool(_PLACEHOLDER.search(os.fspath(path)))
+
+
+def path_for(pattern: PathLike, date: Date) -> Path:
+    return Path(os.fspath(pattern).replace(YEAR, str(date)[:4]).replace("{date}", str(date)))
+
+
+def files_by_date(pattern: PathLike) -> dict[Date, str]:
+    """The files that a path with `{year}` or `{date}` matches, by rising date."""
+    parts = _PLACEHOLDER.split(os.path.normpath(pattern))
+    loose = "".join("*" if part in _SPELLINGS else glob.escape(part) for part in parts)
+    exact = "".join(f"({_SPELLINGS[p]})" if p in _SPELLINGS else re.escape(p) for p in parts)
+    found: dict[Date, str] = {}
+    for path in sorted(glob.glob(loose)):  # noqa: PTH207
+        if (match := re.fullmatch(exact, path)) and (date := _date_in(match.groups())):
+            if date in found or any(date.period != other.period for other in [*found][:1]):
+                other = found.get(date) or next(iter(found.values()))
+                raise InputError(f"{other} and {path} both match {pattern}. Move one kind away.")
+            found[date] = path
+    return dict(sorted(found.items()))
+
+
+def _date_in(parts: tuple[str, ...]) -> Date | None:
+    """A path may give its date twice, as in a folder for each year."""
+    with suppress(ValueError):
+        if len({part[:4] for part in parts}) == 1:
+            return Date.of(max(parts, key=len))
+    return None
+
+
+def open_series(raster: Any, cubes: bool) -> Series | None:
+    """None for a raster without dates. Unless `cubes`, a time axis counts as bands."""
+    if is_pattern(raster):
+        return FileSeries(raster)
+    if not cubes or isinstance(raster, Source):
+        return None
+    from zoo.data.cubes import open_cube
+
+    return open_cube(raster)
+
+
+def first_sources(raster: PathLike, cubes: bool = False) -> list[Source]:
+    """For a look at a raster's grid and bands, whether it is dated or not."""
+    if (series := open_series(raster, cubes)) is None:
+        return open_sources(raster)
+    with closing(series):
+        return series.at(series.dates[0])

@@ -1,0 +1,1 @@
+"""From maps of several dates to trends and carbon change."""
