@@ -56,6 +56,7 @@ from .sensors.products.sentinel2 import prepare_sentinel2 as prepare_sentinel2
 from .sensors.simulation import simulate_downloads as simulate_downloads
 from .sensors.terrain import prepare_terrain as prepare_terrain
 from .sensors.texture import prepare_texture as prepare_texture
+from .sensors.xco2.prepare import prepare_oco2 as prepare_oco2
 from .storage.model_file import load as load
 from .storage.model_file import save as save
 from .study.analyses import bootstrap as bootstrap
@@ -71,6 +72,7 @@ from .study.validating import validate as validate
 from .trees import compile_trees as compile_trees
 from .tuning.best_of import BestOf as BestOf
 from .tuning.selected import Selected as Selected
+from .tuning.trended import Trended as Trended
 from .tuning.tuned import Tuned as Tuned
 from .uncertainty.calibrated import Calibrated as Calibrated
 from .validation.knndm import KNNDM as KNNDM

@@ -1,47 +1,17 @@
 """The readings of all granules as one table without repeats, and the account of the rest."""
 
 from collections import Counter
-from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from zoo.runtime.errors import InputError, listing, warn
 from zoo.runtime.progress import log
-from zoo.sensors.gedi.area import Area
+from zoo.sensors.area import Area
 from zoo.sensors.gedi.reading import ORBIT, PASSED, Reading
+from zoo.sensors.sifting import Ledger, remedy
 
 _MOST_CODES = 12
-
-
-@dataclass
-class Ledger:
-    """What each rule removed. It stops the work when no shot is left."""
-
-    left: int
-    rows: list[tuple[str, int, int, str]] = field(default_factory=list)
-
-    def enter(self, rule: str, removed: int, relax: str, found: str = "") -> None:
-        """`found` says what the rule met in the last shots."""
-        earlier = ", ".join(f"{name} {count:,}" for name, count, *_ in self.rows if count)
-        self.left -= int(removed)
-        self.rows.append((rule, int(removed), self.left, relax))
-        if self.left == 0:
-            raise InputError(
-                f"No shot is left: the rule {rule!r} removed {'the last' if earlier else 'all'} "
-                f"{removed:,}{found}. "
-                + _remedy(relax)
-                + (f" Removed before it: {earlier}." if earlier else "")
-            )
-
-    def apply(
-        self, shots: pd.DataFrame, rule: str, kept: np.ndarray, relax: str, found: str = ""
-    ) -> pd.DataFrame:
-        self.enter(rule, len(shots) - int(kept.sum()), relax, found)
-        return shots[kept].reset_index(drop=True)
-
-    def table(self) -> pd.DataFrame:
-        return pd.DataFrame(self.rows, columns=["rule", "removed", "left", "relax"])
 
 
 def merge(readings: list[Reading], area: Area) -> tuple[pd.DataFrame, Ledger]:
@@ -79,10 +49,6 @@ def merge(readings: list[Reading], area: Area) -> tuple[pd.DataFrame, Ledger]:
     return shots, ledger
 
 
-def _remedy(relax: str) -> str:
-    return f"To keep them, {relax}." if relax else "Give other granules."
-
-
 def _first_seen(numbers: np.ndarray, seen: dict[int, np.ndarray]) -> np.ndarray:
     """Which of one beam's shots are new. `seen` holds the numbers so far, by orbit and beam."""
     new = np.ones(len(numbers), bool)
@@ -117,7 +83,7 @@ def _report(reading: Reading, several: bool) -> None:
         rule, relax = reading.rules[max(verdicts.max() for verdicts in reading.verdicts)]
         log.info(
             f"No shot of {reading.granule} is left: the rule {rule!r} removed the last"
-            f"{_last_values([reading], rule)}. {_remedy(relax)}"
+            f"{_last_values([reading], rule)}. {remedy(relax)}"
         )
 
 

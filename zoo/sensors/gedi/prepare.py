@@ -1,7 +1,6 @@
 """The step: from granules to a table that `zoo run` takes."""
 
 import datetime
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -12,18 +11,20 @@ import numpy as np
 import pandas as pd
 
 from zoo.data.ground import LON_LAT
-from zoo.data.tables import check_table_suffix, write_table
+from zoo.data.tables import check_table_suffix
 from zoo.runtime.errors import InputError, choices, warn
 from zoo.runtime.files import PathLike, check_output
 from zoo.runtime.progress import log
 from zoo.runtime.tasks import map_on_processes
-from zoo.sensors.gedi.area import read_area
+from zoo.sensors.area import read_area
 from zoo.sensors.gedi.cells import agrees, best_of_each_cell, l4b_means, mean_band
-from zoo.sensors.gedi.granules import Granule, find_granules, product_named
-from zoo.sensors.gedi.merging import Ledger, merge
+from zoo.sensors.gedi.granules import GEDI, product_named
+from zoo.sensors.gedi.merging import merge
 from zoo.sensors.gedi.products import PRODUCTS, check_one_product
 from zoo.sensors.gedi.reading import Reading, Request, read_granule
 from zoo.sensors.gedi.rules import MAX_AGBD, MAX_HEIGHT, Filters, check_range
+from zoo.sensors.granules import Granule, find_granules
+from zoo.sensors.sifting import Ledger, day_of, write_points
 
 MAX_SLOPE = 30.0
 L4B_SD = 2.0
@@ -123,7 +124,7 @@ def prepare_gedi(
     thin
         Keep the best shot of each 1 km cell.
     """
-    first, last = _day(start, "--start"), _day(end, "--end", last=True)
+    first, last = day_of(start, "--start"), day_of(end, "--end", last=True)
     filters = Filters(
         _words(skip),
         _codes(degrade, "--degrade", 255),
@@ -142,7 +143,7 @@ def prepare_gedi(
         raise InputError(f"--product cannot be {product!r}. {choices(product, PRODUCTS)}")
     heights = _codes(rh, "--rh", 100) or (98,)
     request = Request(read_area(area), filters, product, heights, _words(variables))
-    granules = find_granules(inputs)
+    granules = find_granules(inputs, GEDI)
     if out is not None:
         check_table_suffix(out)
         others = [each for each in (area, dem, l4b) if isinstance(each, str | Path)]
@@ -240,14 +241,9 @@ def _question_extremes(shots: pd.DataFrame, ledger: Ledger) -> None:
 
 
 def _write(shots: pd.DataFrame, out: Path, overwrite: bool) -> None:
-    if out.suffix.lower() in (".gpkg", ".geojson"):
-        import geopandas
-
-        if out.suffix.lower() == ".geojson":  # most readers of JSON take any number as a float
-            shots = shots.astype({"shot_number": str})
-        points = geopandas.points_from_xy(shots["lon"], shots["lat"], crs=LON_LAT)
-        shots = geopandas.GeoDataFrame(shots, geometry=points)
-    write_table(shots, out, overwrite)
+    if out.suffix.lower() == ".geojson":  # most readers of JSON take any number as a float
+        shots = shots.astype({"shot_number": str})
+    write_points(shots, out, overwrite)
 
 
 def _words(values: Any) -> tuple[str, ...]:
@@ -261,16 +257,3 @@ def _codes(values: Any, option: str, most: int) -> tuple[int, ...]:
         if not (word.isdecimal() and int(word) <= most):
             raise InputError(f"{option} cannot be {word!r}. Give whole numbers from 0 to {most}.")
     return tuple(map(int, words))
-
-
-def _day(period: Any, option: str, last: bool = False) -> np.datetime64 | None:
-    """The first or last day of a year, month or day."""
-    if period is None:
-        return None
-    text = f"{period:%Y-%m-%d}" if isinstance(period, datetime.date) else str(period)
-    try:
-        if re.fullmatch(r"\d{4}(-\d\d){0,2}", text):
-            return (np.datetime64(text) + last).astype("datetime64[D]") - last
-    except ValueError:
-        pass
-    raise InputError(f"{option} cannot be {text!r}. Write it as 2020-06-30, 2020-06 or 2020.")

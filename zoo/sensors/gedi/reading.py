@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from zoo.runtime.errors import InputError, choices, listing
-from zoo.sensors.gedi.area import Area
+from zoo.sensors.area import Area
 from zoo.sensors.gedi.beams import BEAMS, FILL, Beam
-from zoo.sensors.gedi.granules import Granule, product_named, version_of
+from zoo.sensors.gedi.granules import product_named, version_of
 from zoo.sensors.gedi.products import PRODUCTS, Product, product_in
 from zoo.sensors.gedi.rules import SKIPPABLE, Filters, Rule
+from zoo.sensors.granules import Granule
 
 PASSED = -1
 # A shot's number is its orbit followed by this many digits.

@@ -1,4 +1,4 @@
-"""The area that shots are clipped to: a box, polygons, or a raster's extent."""
+"""The area that shots and soundings are clipped to: a box, polygons, or a raster's extent."""
 
 import os
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ _BOX = "Give west,south,east,north in degrees, a file of polygons, or a raster."
 
 @dataclass(frozen=True)
 class Area:
-    """A box in degrees, which rules out most shots cheaply, and the exact shape within it.
+    """A box in degrees, which rules out most points cheaply, and the exact shape within it.
 
     West lies beyond east where the box crosses the antimeridian.
     """
