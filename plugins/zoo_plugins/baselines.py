@@ -24,6 +24,8 @@ class MeanRegressor(FrameRegressor):
     Under a mask it is that of the plots inside, or it would be too easy to beat.
     """
 
+    reads_features = False  # so a trend under it leaves nothing for them to explain
+
     def _fit(self, frame: pd.DataFrame, y: np.ndarray) -> None:
         masked = SCORED in frame and frame[SCORED].any()
         self.mean_ = float(y[frame[SCORED].to_numpy(bool)].mean() if masked else y.mean())

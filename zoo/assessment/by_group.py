@@ -14,6 +14,7 @@ from zoo.models.abilities import ByGroup
 from zoo.models.adapter import adapt, adapt_all
 from zoo.models.base import FrameRegressor
 from zoo.tuning.selected import Selected
+from zoo.tuning.trended import Trended
 
 
 def rivals_of(models: Mapping[str, Any]) -> dict[str, FrameRegressor]:
@@ -27,7 +28,7 @@ def rivals_of(models: Mapping[str, Any]) -> dict[str, FrameRegressor]:
 
 
 def _rivals(model: Any) -> dict[str, Any]:
-    if isinstance(model, Selected):  # else the comparison would mix in what selection does
+    if isinstance(model, Selected | Trended):  # else the comparison would mix in what they do
         inner = _rivals(adapt(model.estimator))
         return {kind: clone(model).set_params(estimator=each) for kind, each in inner.items()}
     return model.rivals() if isinstance(model, ByGroup) else {}

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from zoo.data.schema import GROUP, PLACE
+from zoo.data.schema import GROUP, PLACE, TIME
 from zoo.explanation.band_changes import Displaced, Filled, Noisy, Shifted
-from zoo.explanation.shapley import GROUPS, LOCATION
+from zoo.explanation.shapley import DATE, GROUPS, LOCATION
 from zoo.explanation.variants import BANDS, Variant, predict_variants, values_of
 from zoo.models.base import FrameRegressor
 from zoo.models.parts import refit, simple_parts, unclipped
@@ -119,7 +119,7 @@ class Perturber:
                 yield ("missing", EVERY_FEATURE, amount, run), variant
         if "shuffle" in self.tests:
             sets = {name: [name] for name in schema.features} | dict(self.sets)
-            for subject, columns in [(LOCATION, PLACE), (GROUPS, (GROUP,))]:
+            for subject, columns in [(LOCATION, PLACE), (GROUPS, (GROUP,)), (DATE, (TIME,))]:
                 if set(columns) <= set(model.reserved_columns) & set(rows.columns):
                     sets[subject] = list(columns)
             pool = {name: values_of(known[name]) for name in known}

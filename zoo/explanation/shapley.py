@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from zoo.data.schema import GROUP, PLACE, RESERVED, Schema
+from zoo.data.schema import GROUP, PLACE, RESERVED, TIME, Schema
 from zoo.explanation.variants import Variant, predict_variants, values_of
 from zoo.models.abilities import GivesShap, Wraps
 from zoo.models.adapter import fast_predictor
@@ -17,7 +17,7 @@ from zoo.models.spatial import is_spatial
 from zoo.runtime.errors import InputError, warn
 from zoo.trees import Forest
 
-LOCATION, GROUPS, CLIPPING = "(location)", "(group)", "(clipping at 0)"
+LOCATION, GROUPS, DATE, CLIPPING = "(location)", "(group)", "(date)", "(clipping at 0)"
 # The general route draws so many background rows: fewer, where it would take too many values.
 _MOST_DRAWS, _FEWEST_DRAWS, _MOST_VALUES = 32, 4, 50_000_000
 
@@ -29,8 +29,8 @@ class ShapValues:
     Attributes
     ----------
     values
-        A column for each feature. `_x` and `_y` share "(location)". What raising a negative
-        prediction to zero adds is in "(clipping at 0)".
+        A column for each feature. `_x` and `_y` share "(location)", and a trend is in "(date)".
+        What raising a negative prediction to zero adds is in "(clipping at 0)".
     features
         The explained rows of X.
     exact
@@ -98,7 +98,7 @@ def shap_values(
 
 
 def player_of(column: str) -> str:
-    return LOCATION if column in PLACE else GROUPS if column == GROUP else column
+    return LOCATION if column in PLACE else {GROUP: GROUPS, TIME: DATE}.get(column, column)
 
 
 def _exactly(model: Any, rows: pd.DataFrame, background: pd.DataFrame) -> tuple[dict, float] | None:

@@ -81,6 +81,12 @@ class Refits(Protocol):
 
 
 @runtime_checkable
+class Underlies(Protocol):
+    def leaves(self, X: pd.DataFrame, y: np.ndarray) -> np.ndarray:
+        """The target less this part, which is what a model's other parts are fitted on."""
+
+
+@runtime_checkable
 class Wraps(Protocol):
     def inner(self, X: pd.DataFrame) -> tuple[Any, Any, Sequence[str]]:
         """The model that makes these predictions, its input, and each column's column of `X`."""

@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from zoo.data.schema import RESERVED
-from zoo.models.abilities import Bayesian, Clips, Composite, Refits
+from zoo.models.abilities import Bayesian, Clips, Composite, Refits, Underlies
 from zoo.trees import Forest
 from zoo.trees.merging import can_merge, merge_forests
 
@@ -49,13 +49,27 @@ def bayesian_core(model: Any) -> Bayesian | None:
 
 
 def refit(parts: Sequence[Part], frame: pd.DataFrame, y: np.ndarray) -> WeightedSum:
-    """Fit the parts on other rows. Their settings, features and weights stay as they were."""
+    """Fit the parts on other rows. Their settings, features and weights stay as they were.
 
-    def refitted(model: Any) -> Any:
-        rows = frame[[*model.schema_.features, *(name for name in RESERVED if name in frame)]]
-        return model.refitted(rows, y) if isinstance(model, Refits) else clone(model).fit(rows, y)
+    A part that `Underlies` the others is fitted first, and they on what it leaves.
+    """
+    under = {
+        place: refitted(part.model, frame, y)
+        for place, part in enumerate(parts)
+        if isinstance(part.model, Underlies)
+    }
+    left = y + sum(parts[i].weight * (term.leaves(frame, y) - y) for i, term in under.items())
+    return WeightedSum(
+        [
+            replace(part, model=under.get(place) or refitted(part.model, frame, left))
+            for place, part in enumerate(parts)
+        ]
+    )
 
-    return WeightedSum([replace(part, model=refitted(part.model)) for part in parts])
+
+def refitted(model: Any, frame: pd.DataFrame, y: np.ndarray) -> Any:
+    rows = frame[[*model.schema_.features, *(name for name in RESERVED if name in frame)]]
+    return model.refitted(rows, y) if isinstance(model, Refits) else clone(model).fit(rows, y)
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,16 @@ import pandas as pd
 from zoo.data.schema import Schema
 from zoo.models.abilities import Storable
 from zoo.models.adapter import Adapted
+from zoo.models.drift import Drift
 from zoo.models.encoding import Encoder
 from zoo.models.registry import load_plugin, name_of
+from zoo.models.time_curves import Curves
+from zoo.models.trend import Trend
 from zoo.storage import foreign
 from zoo.trees import Forest
 from zoo.tuning.best_of import BestOf
 from zoo.tuning.selected import Selected
+from zoo.tuning.trended import Trended
 from zoo.tuning.tuned import Tuned
 from zoo.uncertainty.applicability import Applicability
 from zoo.uncertainty.calibrated import Calibrated
@@ -30,6 +34,8 @@ from zoo.validation import knndm, splitters
 # The keys are part of the file format: classes may move or be renamed, but these stay.
 _RECORDS = {
     "Applicability": Applicability,
+    "Curves": Curves,
+    "Drift": Drift,
     "Encoder": Encoder,
     "ErrorScale": ErrorScale,
     "Forest": Forest,
@@ -42,12 +48,14 @@ _RECORDS = {
     "LeaveOneYearOut": splitters.LeaveOneYearOut,
     "Schema": Schema,
     "SpatialBlocks": splitters.SpatialBlocks,
+    "Trend": Trend,
 }
 _WRAPPERS = {
     "Adapted": Adapted,
     "BestOf": BestOf,
     "Calibrated": Calibrated,
     "Selected": Selected,
+    "Trended": Trended,
     "Tuned": Tuned,
 }
 _KEYS = {cls: key for key, cls in (_RECORDS | _WRAPPERS).items()}

@@ -261,5 +261,14 @@ class OwnFolds(Splitter):
         return Assignment(labels - 1, f"{self.name} ({labels[sample.scored].sum()} test plots)")
 
 
+def forward_splits(years: np.ndarray, n_splits: int = 4) -> list[Split]:
+    """Each trains on the dates before a cut in the later half of them, and tests all the rest."""
+    dates = np.unique(years[~np.isnan(years)])
+    cuts = np.unique((len(dates) * np.linspace(0.5, 1, n_splits, endpoint=False)).astype(int))
+    return [
+        (np.flatnonzero(years < cut), np.flatnonzero(years >= cut)) for cut in dates[cuts[cuts > 0]]
+    ]
+
+
 def _codes(labels: Any) -> np.ndarray:
     return pd.factorize(pd.Series(labels), sort=not np.iscomplexobj(labels))[0]
