@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option, Typer
 
 import zoo
-from zoo.cli.options import FITTING, TOTALS, with_options
+from zoo.cli.options import CHANGE, FITTING, TOTALS, with_options
 from zoo.cli.printing import print_leaderboard, print_study, print_table, print_tuning
 from zoo.models.registry import OPTIMIZERS, registered
 from zoo.report.words import amount
@@ -55,7 +55,7 @@ def demo(
 
 
 @app.command()
-@with_options(*FITTING, *TOTALS, "feature_sets")
+@with_options(*FITTING, *TOTALS, *CHANGE, "feature_sets")
 def run(
     plots: Plots,
     out: Annotated[Path | None, Option(help="The study folder.", metavar="DIR")] = None,
@@ -78,14 +78,20 @@ def fit(
 
 
 @app.command()
-@with_options("mask", "nodata", "x", "y", "crs", "jobs", "overwrite")
+@with_options("mask", "nodata", "x", "y", "crs", "time", "dates", "jobs", "overwrite")
 def predict(
     model: Annotated[Path, Argument(help="A model file.", metavar="MODEL")],
     inputs: Annotated[
         list[str],
         Argument(help="Rasters, each as [NAME=]FILE, one table, or both.", metavar="INPUT..."),
     ],
-    out: Annotated[Path, Option(help="The map (.tif) or table to write.", metavar="FILE")],
+    out: Annotated[
+        Path,
+        Option(
+            help="The table or map (.tif); for several dates, map_{year}.tif or map.nc.",
+            metavar="FILE",
+        ),
+    ],
     **options: Any,
 ) -> None:
     """Apply a saved model to rasters, to a table, or to rasters at a table's points."""
@@ -94,13 +100,14 @@ def predict(
     overwrite = options.pop("overwrite")
     check_output(out, overwrite, [model, *inputs])
     tabular = [each for each in inputs if is_table(each)]
-    if unused := options.keys() & ({"mask"} if tabular else {"x", "y", "crs"}):
+    if unused := options.keys() & ({"mask", "dates"} if tabular else {"x", "y", "crs", "time"}):
         raise InputError(
             f"--{min(unused)} does not apply to {(tabular or inputs)[0]}. Leave it out."
         )
     if not tabular:
         written = zoo.predict_raster(model, inputs, out, overwrite=overwrite, **options)
-        print(f"Wrote {out}: {', '.join(written.bands)} for {written.mapped_cells:,} cells.")
+        over = f" over {len(written.dates):,} dates" * (len(written.dates) > 1)
+        print(f"Wrote {out}: {', '.join(written.bands)} for {written.mapped_cells:,} cells{over}.")
     elif len(tabular) > 1:
         raise InputError(f"{tabular[0]} and {tabular[1]} are both tables. Give one at a time.")
     else:
@@ -111,7 +118,7 @@ def predict(
 @app.command()
 @with_options(
     *["rasters", "mask", "x", "y", "crs", "features", "exclude", "categorical", "nodata"],
-    *["radius", "overwrite"],
+    *["radius", "time", "overwrite"],
 )
 def extract(
     plots: Annotated[Path, Argument(help="A plot table.", metavar="PLOTS")],

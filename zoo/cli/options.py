@@ -14,7 +14,7 @@ from zoo.runtime.errors import InputError
 
 _DATA, _MODELS, _FOLDS, _RUNNING = "Data", "Models", "Validation", "Running"
 _SEARCH = "Tuning and feature selection"
-_TOTALS = "Totals"
+_TOTALS, _CHANGE = "Totals", "Change"
 _NAMES = "A,B"
 
 # name: (type, panel, metavar, help)
@@ -40,11 +40,18 @@ _OPTIONS: dict[str, tuple[Any, str, str | None, str]] = {
         "Such as forest types, for reports, `bhm`, `regional` and --cv groups.",
     ),
     "cluster": (str, _DATA, "COL", "Plots that share this label stay in one fold."),
-    "time": (str, _DATA, "COL", "The plots' years or dates, for --cv year."),
+    "time": (str, _DATA, "COL", "The plots' years or dates, or one date for them all."),
+    "dates": (list[str], _DATA, _NAMES, "Only these dates, such as 2021 or 2018..2021."),
     "models": (list[str], _MODELS, _NAMES, "The candidates, by default auto; see `zoo models`."),
     "params": (list[str], _MODELS, "[MODEL.]KEY=VALUE", "A model's parameter. Repeat it."),
     "level": (float, _MODELS, "SHARE", "The intervals' level, by default 0.9."),
     "effort": (str, _MODELS, "quick|standard|thorough", "How many fits to spend."),
+    "trend": (
+        bool | None,
+        _MODELS,
+        None,
+        "A trend and season under the model; by default inner folds decide.",
+    ),
     "seed": (int, _MODELS, "N", "One seed gives one result; by default 0."),
     "optimizer": (
         str,
@@ -79,6 +86,13 @@ _OPTIONS: dict[str, tuple[Any, str, str | None, str]] = {
         "The plots are one, so add the model-assisted estimate.",
     ),
     "inclusion": (str, _TOTALS, "COL", "Their inclusion probabilities, if those differ."),
+    "cover": (
+        list[str],
+        _CHANGE,
+        "FILE|BAND",
+        "Tree cover: dated files, a band of the predictors, or twice for before and after.",
+    ),
+    "forest_cover": (float, _CHANGE, "SHARE", "The least cover of a forest, by default 0.2."),
     "refits": (int, _TOTALS, "N", "Refits on resampled plots."),
     "feature_sets": (list[str], _MODELS, "NAME=A,B", "Features that belong together. Repeat it."),
     "jobs": (int, _RUNNING, "N", "Cores to use, by default all."),
@@ -87,6 +101,7 @@ _OPTIONS: dict[str, tuple[Any, str, str | None, str]] = {
 }
 _SPELLINGS = {
     "select": ["--select/--no-select"],
+    "trend": ["--trend/--no-trend"],
     "params": ["--set"],
     "feature_sets": ["--feature-set"],
     "probability_sample": ["--probability-sample/--no-probability-sample"],
@@ -94,7 +109,8 @@ _SPELLINGS = {
     "trials": ["--trials", "--n-trials"],
 }
 TOTALS = [name for name, (_, panel, *_) in _OPTIONS.items() if panel == _TOTALS]
-FITTING = [name for name in _OPTIONS if name not in (*TOTALS, "feature_sets", "quiet")]
+CHANGE = [name for name, (_, panel, *_) in _OPTIONS.items() if panel == _CHANGE]
+FITTING = [name for name in _OPTIONS if name not in (*TOTALS, *CHANGE, "feature_sets", "quiet")]
 
 
 def with_options(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:

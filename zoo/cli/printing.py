@@ -67,10 +67,13 @@ def print_ties(board: Any, column: str) -> None:
 
 
 def print_whole(totals: Any) -> None:
-    """The first row of a table of totals."""
-    whole = totals.iloc[0]
+    """The first row of a table of totals, at its last date."""
+    from zoo.mapping.totals.table import latest_totals
+
+    whole = latest_totals(totals).iloc[0]
     column = "total" if whole["total"] == whole["total"] else "mean"
     over = f" over {amount(whole['mapped_ha'], 'ha')}" if whole["mapped_ha"] > 0 else ""
+    over += f" in {whole['time']}" if "time" in whole else ""
     lines = {column: f"{column.capitalize()}{over}"} | {"mean": "Mean" + over * (column == "mean")}
     lines |= {"carbon": "Carbon", "co2e": "CO₂e", f"assisted_{column}": "Model-assisted"}
     for name, label in lines.items():
@@ -82,12 +85,41 @@ def print_whole(totals: Any) -> None:
         print(f"Note: {whole['note']}.")
 
 
+def print_dates(totals: Any) -> None:
+    """The whole map's rows, if there are several dates."""
+    dates = totals[(totals["zone"] == totals["zone"].iloc[0]) & totals["mean"].notna()]
+    if 1 < len(dates) <= _MOST_GROUPS:
+        column = "total" if dates["total"].notna().all() else "mean"
+        for row in dates.to_dict("records"):
+            print(f"  {row['time']}: {with_interval(row, column)}")
+    elif len(dates) > 1:
+        first, last = dates["time"].iloc[[0, -1]]
+        print(f"There are means for {len(dates):,} dates, from {first} to {last}.")
+
+
+def print_change(whole: Any) -> None:
+    unclear = whole["change_lower"] <= 0 <= whole["change_upper"]
+    print(
+        f"Change from {whole['from']} to {whole['to']}: {with_interval(whole, 'change')}"
+        + (", which cannot be told from none." if unclear else ".")
+    )
+    for mode in ("growth", "cover_loss", "expansion", "forest_loss", "remainder"):
+        if mode in whole:
+            size, area = amount(whole[mode], whole["total_unit"]), amount(whole[f"{mode}_ha"], "ha")
+            print(f"  {mode.replace('_', ' ')}: {size} on {area}")
+    if whole["note"]:
+        print(f"Note: {whole['note']}.")
+
+
 def print_study(study: Any) -> None:
     summary = study.summary
     if summary["alarms"]:
         print(f"WARNING: {' '.join(summary['alarms'])}")
     if study.totals is not None:
         print_whole(study.totals)
+        print_dates(study.totals)
+    if study.change is not None:
+        print_change(study.change.iloc[0])
     unit = f" {summary['unit']}" if summary["unit"] else ""
     rmse, bias, r2, width = (
         _score(summary[name], name, summary["rmse"])
@@ -98,6 +130,12 @@ def print_study(study: Any) -> None:
         f"{100 * summary['level']:g}% intervals held {summary['coverage']:.1%} of the held-out "
         f"plots, and were {width} wide on average."
     )
+    for kind, other in [*summary.get("left_out", {}).items()][1:]:
+        rmse, bias, r2 = (_score(other[n], n, summary["rmse"]) for n in ("rmse", "bias", "r2"))
+        print(
+            f"With {'dates' if kind == 'time' else 'places'} left out: RMSE {rmse}{unit}, bias "
+            f"{bias}, R² {r2}; the intervals held {other['coverage']:.1%}. Folds: {other['cv']}."
+        )
     _print_choices(summary)
     if summary["dropped"]:
         reasons = ", ".join(f"{count} {reason}" for reason, count in summary["dropped"].items())
@@ -143,6 +181,10 @@ def _print_choices(facts: dict[str, Any]) -> None:
     if weights := facts.get("own_model_weights"):
         shown = ", ".join(f"{w:.0%} in {group}" for group, w in [*weights.items()][:_MOST_GROUPS])
         print(f"The weight of the group's own model: {shown}.")
+    if "trend_per_year" in facts:
+        season = f", and a season with a range of {facts['seasonal_range']:.3g}"
+        season *= bool(facts["seasonal_range"])
+        print(f"Under the model lies a trend of {facts['trend_per_year']:.3g} a year{season}.")
     if "weights" in facts:
         heaviest = sorted(facts["weights"].items(), key=lambda pair: -pair[1])
         blend = ", ".join(f"{weight:.0%} {name}" for name, weight in heaviest if weight)

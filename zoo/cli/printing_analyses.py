@@ -1,17 +1,21 @@
 """Totals, explanations, sensitivity and agreement on stdout."""
 
 import math
+from pathlib import Path
 from typing import Any
 
-from zoo.cli.printing import print_table, print_ties, print_whole
+from zoo.cli.printing import print_dates, print_table, print_ties, print_whole
 from zoo.report.words import number
 
 _MOST_ROWS = 40
 
 
 def print_totals(totals: Any) -> None:
+    from zoo.mapping.totals.table import latest_totals
+
     print_whole(totals)
-    if len(totals) == 1:
+    print_dates(totals)
+    if len(totals := latest_totals(totals)) == 1:
         return
     shown = totals[1:][:_MOST_ROWS]
     columns = [
@@ -103,10 +107,13 @@ def print_refitting(summary: dict[str, Any]) -> None:
     print("The refits show the model's variance only. Their range is no prediction interval.")
 
 
-def print_agreement(scores: dict[str, Any]) -> None:
+def print_agreement(scores: dict[str, Any], groups: Any = None) -> None:
     unit, rmse = f" {scores['unit']}" if scores["unit"] else "", scores["rmse"]
     compared = f", by the map's {scores['statistic']}" if "statistic" in scores else ""
+    compared += f", at {scores['date']}" if "date" in scores else ""
     print(f"{scores['n']:,} pairs{compared}. Bias is map minus reference.")
+    if "scale" in scores:
+        _print_collocation(scores)
     labels = {"rmse": "RMSE", "mae": "MAE", "bias": "bias", "r2": "R²", "pearson_r": "r"}
     for name, label in labels.items():
         like, own_unit = (1, "") if name in ("r2", "pearson_r") else (rmse, unit)
@@ -118,4 +125,38 @@ def print_agreement(scores: dict[str, Any]) -> None:
     low, high = (number(scores[f"agreement_{end}"], 4, rmse) for end in ("lower", "upper"))
     print(f"95% limits of agreement: {low} to {high}{unit}")
     if "coverage" in scores:
-        print(f"The map's intervals held {scores['coverage']:.1%} of the plots.")
+        held = "stations' means" if "scale" in scores else "plots"
+        print(f"The map's intervals held {scores['coverage']:.1%} of the {held}.")
+    if groups is not None:
+        print()
+        _print_agreement_by_group(groups, scores.get("against"), rmse)
+
+
+def _print_collocation(scores: dict[str, Any]) -> None:
+    why = {"default": "by default", "--scale": "as given"}.get(
+        scores["scale_from"], f"like {scores['scale_from']}"
+    )
+    within = f" within {scores['hours']:g} hours of 13:30" if scores["hours"] else ""
+    print(
+        f"TCCON is on the {scores['scale']} scale, {why}, in daily means of at least "
+        f"{scores['min_spectra']} spectra{within}."
+    )
+    if off := scores["stations_off_the_map"]:
+        print(f"Stations off the map: {len(off)} ({', '.join(off)}).")
+
+
+def _print_agreement_by_group(groups: Any, against: str | None, rmse: float) -> None:
+    """With another product, each group has a row for the map and one for that."""
+    name, shown = groups.columns[0], groups[: _MOST_ROWS * (1 + bool(against))]
+    columns = {name: shown[name].astype(str)}
+    if against:
+        columns["of"] = shown["of"].replace("against", Path(against).name)
+    columns["pairs"] = [f"{count:,}" for count in shown["n"]]
+    for score, label in {"rmse": "RMSE", "bias": "bias", "r2": "R²", "pearson_r": "r"}.items():
+        like = rmse if score in ("rmse", "bias") else 1
+        columns[label] = [number(each, 4, like) for each in shown[score]]
+    if "coverage" in shown:
+        columns["coverage"] = ["–" if math.isnan(c) else f"{c:.1%}" for c in shown["coverage"]]
+    print_table([*columns], zip(*columns.values(), strict=True), numeric=True)
+    if rest := len(groups) - len(shown):
+        print(f"And {rest:,} more rows. --out writes them all.")

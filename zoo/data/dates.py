@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from zoo.runtime.errors import InputError
 
 # A decimal year comes back to its date only to within rounding.
 _A_SECOND = 1 / (366 * 86_400)
+_STEPS = {"year": "YS", "month": "MS", "day": "D"}
 
 
 @dataclass(frozen=True, order=True)
@@ -61,21 +64,47 @@ def places_among(dates: Sequence[Date], years: np.ndarray) -> np.ndarray:
     return np.where((places >= 0) & (years + _A_SECOND < ends[places]), places, -1)
 
 
+def floored(years: np.ndarray, period: str | None) -> np.ndarray:
+    """Decimal years at the start of their "year" or "month", as the maps of those get them."""
+    if period not in ("year", "month"):
+        return years
+    whole, known = np.floor(years + _A_SECOND), np.unique(np.floor(years[np.isfinite(years)]))
+    if period == "year" or not len(known):
+        return whole
+    months = pd.date_range(f"{known[0]:.0f}-01", f"{known[-1] + 1:.0f}-01", freq="MS")
+    starts = decimal_years(months)
+    return starts[np.searchsorted(starts, years + _A_SECOND, side="right") - 1] + years * 0
+
+
+def stated_dates(wanted: Sequence[str], option: str = "--dates") -> list[Date]:
+    """Each year, month or day that is named, or that a span of them holds."""
+    dates: set[Date] = set()
+    for entry in wanted:
+        first, last = _ends(entry, option)
+        starts = pd.date_range(first.start, last.end, freq=_STEPS[first.period])
+        dates |= {Date(*pair) for pair in pairwise(starts)}
+    return sorted(dates)
+
+
+def _ends(entry: str, option: str) -> tuple[Date, Date]:
+    ends = re.split(r"\s*(?:\.\.|:)\s*|(?<=^\d{4})-(?=\d{4}$)", entry, maxsplit=1)
+    with suppress(ValueError):
+        if (first := Date.of(ends[0])).start < (last := Date.of(ends[-1])).end:
+            return first, last
+    raise InputError(
+        f"{option} cannot be {entry!r}. Give 2021, 2021-07 or 2021-07-31, or a span such as "
+        "2018..2021."
+    )
+
+
 def chosen_dates(
     dates: Sequence[Date], wanted: Sequence[str], option: str = "--dates"
 ) -> list[Date]:
     """Those that start within `wanted`: years, months or days, and spans such as `2018..2021`."""
     chosen: set[Date] = set()
     for entry in wanted:
-        ends = re.split(r"\s*(?:\.\.|:)\s*|(?<=^\d{4})-(?=\d{4}$)", entry, maxsplit=1)
-        try:
-            start, end = Date.of(ends[0]).start, Date.of(ends[-1]).end
-        except ValueError:
-            raise InputError(
-                f"{option} cannot be {entry!r}. Give 2021, 2021-07 or 2021-07-31, or a span such "
-                "as 2018..2021."
-            ) from None
-        if not (found := {date for date in dates if start <= date.start < end}):
+        first, last = _ends(entry, option)
+        if not (found := {date for date in dates if first.start <= date.start < last.end}):
             raise InputError(f"{option} names {entry}, but the rasters have {span_of(dates)}.")
         chosen |= found
     return sorted(chosen or dates)

@@ -2,30 +2,39 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import shapely
 
+from zoo.data.dates import Date, places_among, span_of
 from zoo.data.ground import crs_name
 from zoo.data.locations import Locations, locate
 from zoo.data.options import PlotOptions, match_names
 from zoo.data.sampling import sample_cells, sample_footprints
-from zoo.data.stack import Stack
+from zoo.data.series import is_pattern, open_series
+from zoo.data.stack import Stack, stack_with
 from zoo.data.tables import Table
 from zoo.runtime.errors import InputError, warn
 from zoo.runtime.files import PathLike
 
 NO_COORDINATES, OFF_RASTER = "no coordinates", "off the raster"
+NO_DATE, NO_RASTER_OF_DATE = "no date", "no raster of its date"
 
 
 @dataclass(frozen=True)
 class Extraction:
-    """For each row: its bands' values, its cell (-1 off the raster), and if the mask holds it."""
+    """For each row: its bands' values, its cell (-1 off the raster), and if the mask holds it.
+
+    With dated rasters, `dated` says whether they have the row's date.
+    """
 
     values: pd.DataFrame
     cells: np.ndarray
     inside_mask: np.ndarray
+    dated: np.ndarray
+    dates: list[Date]
 
 
 def extract(
@@ -40,8 +49,8 @@ def extract(
     rasters
         Paths, each as `[NAME=]FILE`.
     **options
-        `x`, `y`, `crs`, `features`, `exclude`, `categorical`, `nodata`, `mask` and `radius`, as
-        on the command line.
+        `x`, `y`, `crs`, `features`, `exclude`, `categorical`, `nodata`, `mask`, `radius` and
+        `time`, as on the command line.
 
     Returns
     -------
@@ -56,12 +65,15 @@ def extract(
         categorical = match_names(settings.categorical, bands, "--categorical", "the rasters")
         stack.select(bands, categorical)
         located = locate(table, settings.x, settings.y, settings.crs)
-        found = extract_at(table, located, stack, categorical, settings.radius)
+        found = extract_at(table, located, stack, categorical, settings.radius, time=settings.time)
     assert located is not None
     counts = {
         NO_COORDINATES: (~located.known).sum(),
         OFF_RASTER: (located.known & (found.cells < 0)).sum(),
-        "on nodata in a band": (found.values.isna().any(axis=1) & (found.cells >= 0)).sum(),
+        f"with {NO_RASTER_OF_DATE}": (~found.dated & (found.cells >= 0)).sum(),
+        "on nodata in a band": (
+            found.values.isna().any(axis=1) & found.dated & (found.cells >= 0)
+        ).sum(),
     }
     if reasons := ", ".join(f"{count} {reason}" for reason, count in counts.items() if count):
         warn(f"Of {len(table.rows)} plots, some lack values: {reasons}.")
@@ -82,7 +94,14 @@ def with_columns(rows: pd.DataFrame, added: pd.DataFrame) -> pd.DataFrame:
 
 
 def open_stack(options: PlotOptions) -> Stack:
-    return Stack(options.rasters, mask=options.mask, nodata=options.nodata)
+    opening: dict[str, Any] = {"mask": options.mask, "nodata": options.nodata}
+    if options.time:
+        return stack_with(options.features, options.rasters, **opening)
+    for raster in options.rasters:
+        if not is_pattern(raster) and (cube := open_series(raster, cubes=True)):
+            cube.close()
+            warn(f"Without --time, each date of {cube.label} is a band of its own.")
+    return Stack(options.rasters, **opening)
 
 
 def extract_at(
@@ -92,8 +111,12 @@ def extract_at(
     categorical: list[str],
     radius: float | str | None,
     statistic: str = "mean",
+    time: str | None = None,
 ) -> Extraction:
-    """`statistic` is taken over a plot's polygon or circle, unless it is "centre"."""
+    """`statistic` is taken over a plot's polygon or circle, unless it is "centre".
+
+    Each row reads its own date by the column `time`, unless the stack has gone to one.
+    """
     if located is None:
         raise InputError(
             f"{table.label} shows no coordinates, which are needed to read the rasters. Name "
@@ -104,13 +127,45 @@ def extract_at(
     cells = stack.grid.cells(placed.x, placed.y)
     if (cells < 0).all():
         raise InputError(_no_plot_on_the_raster(table, located, placed, stack))
-    values, inside = sample_cells(stack, cells)
-    footprints = placed.footprints(_radii(table, radius))
-    if footprints is not None and statistic != "centre":
-        spread = (cells >= 0) & (shapely.area(footprints) > 0)
-        if spread.any():
-            values[spread] = sample_footprints(stack, footprints[spread], categorical, statistic)
-    return Extraction(pd.DataFrame(values, columns=stack.names), cells, inside)
+    footprints = placed.footprints(_radii(table, radius)) if statistic != "centre" else None
+    values = np.full((len(cells), len(stack.names)), np.nan, stack.dtype)
+    inside, dated = np.zeros((2, len(cells)), bool)
+    for date, rows in rows_by_date(table, stack, time).items():
+        stack.go_to(date)
+        values[rows], inside[rows] = sample_cells(stack, cells[rows])
+        dated[rows] = True
+        if footprints is not None:
+            spread = rows[(cells[rows] >= 0) & (shapely.area(footprints[rows]) > 0)]
+            if len(spread):
+                values[spread] = sample_footprints(
+                    stack, footprints[spread], categorical, statistic
+                )
+    return Extraction(pd.DataFrame(values, columns=stack.names), cells, inside, dated, stack.dates)
+
+
+def rows_by_date(table: Table, stack: Stack, time: str | None) -> dict[Date | None, np.ndarray]:
+    """The date with the most rows comes last, so that the stack is left on it."""
+    if not stack.dates or stack.date:
+        return {stack.date: np.arange(len(table.rows))}
+    have = f"{stack.dated_label} has {span_of(stack.dates)}"
+    if time is None:
+        raise InputError(
+            f"{have}. Name the column of {table.label} with the years or dates in --time, or give "
+            "the date that all rows share, as in --time 2020."
+        )
+    years = table.times(time)
+    known = years[np.isfinite(years)]
+    if stack.dates[0].period != "year" and len(known) and not (known % 1).any():
+        raise InputError(
+            f"{have}, but --time {time} gives only years. Give dates such as 2021-07-31, or make "
+            "yearly rasters with `zoo prepare align --step year`."
+        )
+    places = places_among(stack.dates, years)
+    if (places < 0).all():
+        found = f"run from {known.min():.0f} to {known.max():.0f}" if len(known) else "are empty"
+        raise InputError(f"{have}, but the dates in {table.label} {found}. Check --time.")
+    groups = sorted(pd.Series(places).groupby(places).indices.items(), key=lambda g: len(g[1]))
+    return {stack.dates[place]: rows for place, rows in groups if place >= 0}
 
 
 def _radii(table: Table, radius: float | str | None) -> np.ndarray | None:

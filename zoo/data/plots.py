@@ -10,7 +10,16 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from zoo.data.agreement import check_agreement, check_classes, same_classes
-from zoo.data.extraction import NO_COORDINATES, OFF_RASTER, Extraction, extract_at, open_stack
+from zoo.data.dates import Date, floored
+from zoo.data.extraction import (
+    NO_COORDINATES,
+    NO_DATE,
+    NO_RASTER_OF_DATE,
+    OFF_RASTER,
+    Extraction,
+    extract_at,
+    open_stack,
+)
 from zoo.data.ground import metric_crs, reproject_points
 from zoo.data.labels import is_label_raster, read_labels
 from zoo.data.locations import Locations, locate
@@ -65,6 +74,8 @@ class Plots:
         Whether there are groups and rasters, but no band that gives the plots' groups.
     shared_error
         The column `<target>_se_shared`, if the table has it.
+    dates
+        Those of the rasters, if they are dated.
     """
 
     X: pd.DataFrame
@@ -77,6 +88,7 @@ class Plots:
     table: Table
     groups_unmapped: bool
     shared_error: np.ndarray | None = None
+    dates: tuple[Date, ...] = ()
 
 
 def load_plots(plots: PathLike | pd.DataFrame, **options: object) -> Plots:
@@ -121,6 +133,9 @@ def read_plots(
         reasons[NO_COORDINATES] = ~located.known
     if found is not None and options.plot_values == "rasters":
         reasons[OFF_RASTER] = found.cells < 0
+        if found.dates:
+            reasons[NO_DATE] = X[TIME].isna().to_numpy()
+            reasons[NO_RASTER_OF_DATE] = ~found.dated
     incomplete = ~Schema.learn(X).usable(X, missing)
     for name in features if missing == "drop" else ():
         reasons[f"no value for {name}"] = X[name].isna().to_numpy()
@@ -138,7 +153,7 @@ def read_plots(
         X = X.assign(**dict(zip(PLACE, (x, y_), strict=True)))
         X.attrs["crs"] = crs.to_wkt() if crs else None
     if options.rasters and options.plot_values == "rasters":
-        X.attrs[RASTERS] = described(options.rasters, options.nodata)
+        X.attrs[RASTERS] = described(options.rasters, options.nodata, bool(found and found.dates))
     resolved: dict[str, object] = {
         "features": features,
         "exclude": (),
@@ -156,7 +171,10 @@ def read_plots(
         unmapped = band is None or not same_classes(X[GROUP], band[kept])
     if (shared := shared_errors(table, target, nodata.for_target())) is not None:
         shared = shared[kept]
-    return Plots(X, y, crs, mapped_in_metres, own_folds, dropped, options, table, unmapped, shared)
+    dates = tuple(found.dates if found else ())
+    return Plots(
+        X, y, crs, mapped_in_metres, own_folds, dropped, options, table, unmapped, shared, dates
+    )
 
 
 def read_measured(table: Table, column: str, nodata: Nodata, name: str | None = None) -> np.ndarray:
@@ -226,7 +244,8 @@ def _features_with_rasters(
                 warn(f"No band of {source.label} is among the features. Check --features.")
         group_band = [group] if group and group not in names else []
         stack.select(names + group_band, categorical + group_band)
-        found = extract_at(table, located, stack, categorical + group_band, options.radius)
+        classes = categorical + group_band
+        found = extract_at(table, located, stack, classes, options.radius, time=options.time)
         stack.select(names, categorical)
         mapped = Locations(*mapped_points(stack, missing), stack.grid.crs)
     for name in categorical:
@@ -245,7 +264,8 @@ def _reserved_columns(
 ) -> dict[str, object]:
     columns: dict[str, object] = {}
     if options.time is not None:
-        columns[TIME] = table.years(table.name(options.time, "--time"))
+        period = found.dates[0].period if found and found.dates else None
+        columns[TIME] = floored(table.times(options.time), period)
     if options.group is not None:
         band = None if found is None else find_name(options.group, found.values)
         if found is not None and band and not table.find(options.group):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from rasterio.windows import Window, intersect, intersection
 from zoo.data.grid import Grid, slices_within
 from zoo.data.sources import anchored
 from zoo.data.stack import Stack
+from zoo.data.strip import Strip
 
 RASTERS = "rasters"
 _MOST_KEPT_BYTES = 256 * 2**20
@@ -80,12 +81,13 @@ class Scene:
         return self  # pandas copies attrs at every step
 
 
-def described(rasters: Sequence[Any], nodata: Sequence[str | float]) -> dict[str, list]:
+def described(rasters: Sequence[Any], nodata: Sequence[str | float], dated: bool) -> dict[str, Any]:
     """Rasters in a form that any process can open, from any folder."""
-    return {"files": [anchored(each, Path.cwd()) for each in rasters], "nodata": list(nodata)}
+    files = [anchored(each, Path.cwd()) for each in rasters]
+    return {"files": files, "nodata": list(nodata), "dated": dated}
 
 
-def with_rasters(frame: pd.DataFrame, rasters: dict[str, list] | Scene) -> pd.DataFrame:
+def with_rasters(frame: pd.DataFrame, rasters: dict[str, Any] | Scene) -> pd.DataFrame:
     frame = frame.copy(deep=False)
     frame.attrs = {**frame.attrs, RASTERS: rasters}
     return frame
@@ -93,11 +95,12 @@ def with_rasters(frame: pd.DataFrame, rasters: dict[str, list] | Scene) -> pd.Da
 
 @contextmanager
 def open_scene(
-    rasters: dict[str, list] | Scene, names: Sequence[str], categorical: Sequence[str]
+    rasters: dict[str, Any] | Scene, names: Sequence[str], categorical: Sequence[str]
 ) -> Iterator[Scene]:
     if isinstance(rasters, Scene):
         yield rasters
         return
-    with Stack(rasters["files"], nodata=rasters["nodata"], announced=True) as stack:
+    dated = rasters.get("dated", False)
+    with Stack(rasters["files"], nodata=rasters["nodata"], announced=True, cubes=dated) as stack:
         stack.select(names, categorical)
-        yield Scene(stack)
+        yield Scene(cast(Stack, Strip(stack)) if stack.dates else stack)

@@ -85,13 +85,11 @@ def _date_in(parts: tuple[str, ...]) -> Date | None:
 
 def open_series(raster: Any, cubes: bool) -> Series | None:
     """None for a raster without dates. Unless `cubes`, a time axis counts as bands."""
-    if is_pattern(raster):
-        return FileSeries(raster)
-    if not cubes or isinstance(raster, Source):
-        return None
     from zoo.data.cubes import open_cube
 
-    return open_cube(raster)
+    if cubes and not isinstance(raster, Source) and (cube := open_cube(raster)):
+        return cube
+    return FileSeries(raster) if is_pattern(raster) else None
 
 
 def first_sources(raster: PathLike, cubes: bool = False) -> list[Source]:
@@ -100,3 +98,10 @@ def first_sources(raster: PathLike, cubes: bool = False) -> list[Source]:
         return open_sources(raster)
     with closing(series):
         return series.at(series.dates[0])
+
+
+def files_named(path: str) -> list[str]:
+    """The files behind a path, which may have a placeholder or be a glob."""
+    if is_pattern(path):
+        return list(files_by_date(path).values())
+    return [path] if Path(path).exists() else sorted(glob.glob(path))  # noqa: PTH207

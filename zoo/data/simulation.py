@@ -36,13 +36,8 @@ class Landscape:
             {"agb": self.truth},
         ]
         for name, bands in zip(FILES, rasters, strict=False):
-            write_raster(
-                folder / name,
-                self.grid,
-                list(bands),
-                [(self.grid.whole, np.array(list(bands.values()), np.float32))],
-                classes=name in ("forest_type.tif", "mask.tif"),
-                tags={"source": "simulated by carbon-zoo; not a real place"},
+            write_simulated(
+                folder / name, self.grid, bands, name in ("forest_type.tif", "mask.tif")
             )
         write_table(self.plots, folder / FILES[-1])
 
@@ -56,8 +51,7 @@ def simulate_landscape(size: int = 400, n_plots: int = 400, seed: int = 0) -> La
     random = np.random.default_rng(seed)
 
     def field(cells: float) -> np.ndarray:
-        smooth = gaussian_filter(random.standard_normal((size, size)), cells, mode="wrap")
-        return (smooth - smooth.mean()) / smooth.std()
+        return random_field(random, size, cells)
 
     def noise(sd: float) -> np.ndarray:
         return sd * (0.6 * field(5) + 0.8 * field(0.5))
@@ -79,7 +73,7 @@ def simulate_landscape(size: int = 400, n_plots: int = 400, seed: int = 0) -> La
         "vh": -21 + 8 * (1 - np.exp(-visible / 140)) + noise(0.6),
         "elevation": elevation,
     }
-    grid = Grid(CRS.from_epsg(32633), Affine(30, 0, 500_000, 0, -30, 5_300_000), size, size)
+    grid = grid_of(size)
     rows, columns = np.divmod(random.choice(np.flatnonzero(forest), n_plots, replace=False), size)
     x, y = grid.coordinates(rows + 0.5, columns + 0.5)
     plots = pd.DataFrame(
@@ -92,3 +86,21 @@ def simulate_landscape(size: int = 400, n_plots: int = 400, seed: int = 0) -> La
         }
     )
     return Landscape(grid, bands, forest_type, truth, plots)
+
+
+def grid_of(size: int) -> Grid:
+    return Grid(CRS.from_epsg(32633), Affine(30, 0, 500_000, 0, -30, 5_300_000), size, size)
+
+
+def random_field(random: np.random.Generator, size: int, cells: float) -> np.ndarray:
+    """Of mean 0 and SD 1, and smooth over so many cells."""
+    smooth = gaussian_filter(random.standard_normal((size, size)), cells, mode="wrap")
+    return (smooth - smooth.mean()) / smooth.std()
+
+
+def write_simulated(
+    path: Path, grid: Grid, bands: dict[str, np.ndarray], classes: bool = False
+) -> None:
+    blocks = [(grid.whole, np.array(list(bands.values()), np.float32))]
+    tags = {"source": "simulated by carbon-zoo; not a real place"}
+    write_raster(path, grid, list(bands), blocks, classes=classes, tags=tags)

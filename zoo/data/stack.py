@@ -1,6 +1,7 @@
 """Named bands from several rasters on one grid. Extraction and mapping both read through it."""
 
 import os
+import re
 import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -115,13 +116,20 @@ class Stack:
     def __exit__(self, *error: object) -> None:
         self._closing.close()
 
-    def bind_nodata(self) -> None:
-        """For a job whose declared fills can only be for these bands: refuse any other name."""
-        self._nodata = self._nodata.bound_to(self.names)
+    def bind_nodata(self, others: Sequence[str] = ()) -> None:
+        """For a job whose declared fills can only be for these bands, or `others`."""
+        self._nodata = self._nodata.bound_to([*self.names, *others])
+
+    def put_on(self, grid: Grid) -> None:
+        """As `grid=`, for one that follows from the rasters. Call it before `select`."""
+        self.grid, self._own_grid, self._alignments = grid, True, {}
 
     def select(self, names: Sequence[str], categorical: Iterable[str] = ()) -> None:
         """From now on read these bands, in this order."""
         self.names, self._categorical = list(names), set(categorical)
+        for series in self._inputs.series:
+            if hasattr(series, "categorical"):  # a cube, which averages steps into days
+                series.categorical = self._categorical
         self._layers = {None: self._arrange(self.sources)}
         for layer in self._layers[None]:
             if layer.alignment.offset is None and not (self._announced or self._own_grid):
@@ -291,3 +299,13 @@ class Stack:
                 )
             self._alignments[key] = alignment
         return self._alignments[key]
+
+
+def stack_with(features: Sequence[str], rasters: Any, **options: Any) -> Stack:
+    """A stack whose cubes give dates, unless the features are their steps, such as `ndvi_3`."""
+    stack = Stack(rasters, cubes=True, **options)
+    steps = [name for name in features if name not in stack.names]
+    if stack.dates and any(re.sub(r"_(\d+|\*)$", "", name) in stack.names for name in steps):
+        with stack:
+            return Stack(stack.rasters, **options)
+    return stack

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from zoo.data.dates import decimal_years
+from zoo.data.dates import Date, decimal_years
 from zoo.data.schema import as_classes
 from zoo.data.spreadsheets import is_missing_word, is_number, read_delimited, read_workbook
 from zoo.runtime.errors import InputError, ZooError, choices, listing
@@ -111,6 +112,13 @@ class Table:
         text = text.mask(is_missing_word(text) & ~text.str.lower().isin(["none", "nil"]))
         spelling = {label.lower(): label for label in text.value_counts().index[::-1]}
         return as_classes(text.str.lower().map(spelling))
+
+    def times(self, name: str) -> np.ndarray:
+        """Decimal years from the column of `--time`, or from one date that all rows share."""
+        if not self.find(name):
+            with suppress(ValueError):
+                return np.full(len(self.rows), Date.of(name).years)
+        return self.years(self.name(name, "--time"))
 
     def years(self, name: str) -> np.ndarray:
         """Decimal years, from years or dates."""

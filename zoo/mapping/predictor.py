@@ -72,6 +72,11 @@ class Predictor:
         crs = (calibrated and original.crs) or getattr(original, "crs_", None)
         self.crs = parse_crs(crs) if crs else None
 
+    @property
+    def features(self) -> list[str]:
+        """The names that the model shows before it is bound."""
+        return list(getattr(self._original, "feature_names_in_", ()))
+
     def bind(
         self,
         available: Sequence[str],

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from zoo.data.dates import floored
 from zoo.data.extraction import extract_at, with_columns
 from zoo.data.locations import Locations, locate
 from zoo.data.nodata import Nodata
 from zoo.data.plots import read_features
 from zoo.data.scene import described, with_rasters
 from zoo.data.schema import CELL, GROUP, PLACE, TIME
-from zoo.data.stack import Stack
+from zoo.data.stack import stack_with
 from zoo.data.tables import Table, find_name
 from zoo.mapping.predictor import Predictor
 from zoo.runtime.errors import InputError, warn
@@ -28,6 +29,7 @@ def predict_table(
     x: str | None = None,
     y: str | None = None,
     crs: str | None = None,
+    time: str | None = None,
     nodata: Sequence[str | float] = (),
     features: Sequence[str] = (),
     categorical: Sequence[str] = (),
@@ -38,13 +40,17 @@ def predict_table(
 
     With `rasters`, a row gets the map's value at its point, which is how a spatial model predicts
     for a table. `x`, `y` and `crs` matter only then or to a model that uses location, and default
-    to those of its plots. The other parameters are those of `predict_raster`.
+    to those of its plots. So does `time`, for dated rasters or a model with a trend. The other
+    parameters are those of `predict_raster`.
     """
     predictor, rows = Predictor(model, missing), Table.read(table)
     nodata = [*predictor.metadata.get("nodata", ()), *nodata]
+    time = time or predictor.metadata.get("time") or rows.find(TIME)
     if rasters:
         located = _located(rows, predictor, x, y, crs)
-        frame = _from_rasters(rows, located, predictor, rasters, nodata, features, categorical)
+        frame = _from_rasters(
+            rows, located, predictor, rasters, nodata, features, categorical, time
+        )
     else:
         predictor.bind(rows.names, len(rows.rows), features, categorical)
         if predictor.needs_rasters:
@@ -54,7 +60,8 @@ def predict_table(
         frame = _from_columns(rows, predictor, Nodata.parse(nodata))
     wanted = predictor.schema.usable(frame, predictor.missing)
     if predictor.needs_time:
-        frame[TIME] = rows.years(rows.name(predictor.metadata.get("time", TIME), "the date"))
+        frame[TIME] = floored(rows.times(time or TIME), predictor.metadata.get("period"))
+        wanted &= frame[TIME].notna().to_numpy()
     if predictor.needs_place:
         if not rasters:
             located = _located(rows, predictor, x, y, crs)
@@ -88,23 +95,26 @@ def _from_rasters(
     nodata: Sequence[str | float],
     features: Sequence[str],
     categorical: Sequence[str],
+    time: str | None,
 ) -> pd.DataFrame:
-    with Stack(rasters, nodata=nodata) as stack:
+    with stack_with(predictor.features, rasters, nodata=nodata) as stack:
         group = predictor.metadata.get("group", GROUP)
         in_table = [group] if rows.find(group) and not find_name(group, stack.names) else []
         predictor.bind([*stack.names, *in_table], len(rows.rows), features, categorical)
         classes = [predictor.inputs[name] for name in predictor.categorical]
         bands = [name for name in predictor.inputs.values() if name not in in_table]
         stack.select([*dict.fromkeys(bands)], classes)
-        found = extract_at(rows, located, stack, classes, None, "centre")
+        found = extract_at(rows, located, stack, classes, None, "centre", time)
     values = found.values.assign(**{name: rows.rows[rows.find(name)] for name in in_table})
     frame = _from_columns(Table(values, rows.label), predictor, Nodata.parse(["none"]))
     if predictor.needs_place:
         x, y = stack.grid.coordinates(*np.add(np.divmod(found.cells, stack.grid.width), 0.5))
         centres = Locations(x, y, stack.grid.crs)
         frame[PLACE[0]], frame[PLACE[1]] = _in_crs_of(predictor, centres, rows)
+    if stack.dates and time:
+        frame[TIME] = rows.times(time)
     frame = frame.assign(**{CELL: found.cells} if predictor.needs_rasters else {})
-    return with_rasters(frame, described(stack.rasters, nodata))
+    return with_rasters(frame, described(stack.rasters, nodata, bool(stack.dates)))
 
 
 def _located(

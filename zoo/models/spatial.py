@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from zoo.data.areas import cell_side
+from zoo.data.grid import Grid
 from zoo.data.ground import parse_crs, reproject_points
 from zoo.data.scene import RASTERS, Scene, open_scene
-from zoo.data.schema import CELL, has_place, place_of
+from zoo.data.schema import CELL, TIME, has_place, place_of
+from zoo.data.strip import Strip
 from zoo.data.tiling import tile_cells
 from zoo.models.base import FrameRegressor
 from zoo.models.parts import simple_parts, unclipped
@@ -66,7 +68,7 @@ class SpatialRegressor(FrameRegressor):
 
     def _fit(self, frame: pd.DataFrame, y: np.ndarray) -> None:
         with self._scene_of(frame) as (scene, cells):
-            self.cell_side_ = cell_side(scene.grid)
+            self.cell_side_ = cell_side(_ground(scene))
             self._fit_scene(scene, cells, frame, y)
 
     def _predict(self, frame: pd.DataFrame) -> np.ndarray:
@@ -101,13 +103,16 @@ class SpatialRegressor(FrameRegressor):
         if rasters is None or not (CELL in frame or has_place(frame)):
             raise InputError(f"{type(self).__name__} {NEEDS_RASTERS}")
         with open_scene(rasters, self.schema_.features, list(self.schema_.categories)) as scene:
-            yield scene, frame[CELL].to_numpy() if CELL in frame else self._cells(frame, scene)
+            cells = frame[CELL].to_numpy() if CELL in frame else self._cells(frame, scene)
+            if isinstance(strip := scene.stack, Strip):
+                cells = strip.cells_at(cells, frame.get(TIME))
+            yield scene, cells
 
     def _cells(self, frame: pd.DataFrame, scene: Scene) -> np.ndarray:
         (x, y), crs = place_of(frame), frame.attrs.get("crs", self.crs_)
         if crs is not None and scene.grid.crs is not None:
             x, y = reproject_points(x, y, parse_crs(crs), scene.grid.crs)
-        cells = scene.grid.cells(x, y)
+        cells = _ground(scene).cells(x, y)
         if outside := int((cells < 0).sum()):
             raise InputError(
                 f"{outside} rows of X lie off {scene.stack.files[0]}, so they have no "
@@ -116,10 +121,14 @@ class SpatialRegressor(FrameRegressor):
         return cells
 
     def _check_cell_size(self, scene: Scene) -> None:
-        side = self.cell_side_ if scene.grid.crs is None else cell_side(scene.grid)
+        side = self.cell_side_ if scene.grid.crs is None else cell_side(_ground(scene))
         if not 1 / _MOST_STRETCH < side / self.cell_side_ < _MOST_STRETCH:
             raise InputError(
                 f"The model learned patterns on cells of {self.cell_side_:.4g} m, but those of "
                 f"{scene.stack.files[0]} are {side:.4g} m. Put a raster of the right size first: "
                 "the others are aligned to it."
             )
+
+
+def _ground(scene: Scene) -> Grid:
+    return scene.stack.stack.grid if isinstance(scene.stack, Strip) else scene.grid

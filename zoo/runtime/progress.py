@@ -1,7 +1,7 @@
 """Progress on stderr: a bar with the time left on a terminal, and a logged line for each step."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -46,3 +46,14 @@ def progress(description: str, total: int) -> Iterator[Callable[[], None]]:
     with Progress(*columns, console=stderr, transient=True) as bar, hidden_progress():
         task = bar.add_task(description, total=total)
         yield lambda: bar.advance(task)
+
+
+def counted[Item](items: Sequence[Item], description: str) -> Iterator[Item]:
+    """The items, with a bar if there are several. A single one's own bars stay visible."""
+    if len(items) < 2:
+        yield from items
+        return
+    with progress(description, len(items)) as advance:
+        for item in items:
+            yield item
+            advance()

@@ -22,7 +22,6 @@ from zoo.runtime.threads import job_limit
 from zoo.study import folder
 from zoo.study.opening import Source, open_study, settings_of
 from zoo.study.plan import Plan
-from zoo.study.settings import Settings
 from zoo.validation.metrics import coverage
 
 _SHAP_FIGURES = [f"shap-{kind}.png" for kind in ("bars", "beeswarm", "dependence", "decision")]
@@ -197,7 +196,7 @@ def bootstrap(
             write_table(plots, draft / "out-of-bag.csv")
             folder.write_json(draft / "bootstrap.json", summary)
             if settings.rasters:
-                _map_spread(model, settings, draft)
+                _map_spread(model, plan, draft)
     return Refitting(model, plots, summary)
 
 
@@ -209,11 +208,12 @@ def remove_analyses(study: Path) -> None:
                 (study / name / file).unlink(missing_ok=True)
 
 
-def _map_spread(model: Bootstrapped, settings: Settings, draft: Path) -> None:
+def _map_spread(model: Bootstrapped, plan: Plan, draft: Path) -> None:
     from zoo.report.maps import plot_map
 
-    log.info(f"Mapping {len(model.refits_)} refits.")
-    predict_raster(model, settings.rasters, draft / "bootstrap.tif", mask=settings.mask)
+    settings, last = plan.settings, [str(date) for date in plan.dates[-1:]]
+    log.info(f"Mapping {len(model.refits_)} refits{''.join(f' for {date}' for date in last)}.")
+    predict_raster(model, settings.rasters, draft / "bootstrap.tif", dates=last, mask=settings.mask)
     folder.write_pictures(draft, {"bootstrap": partial(plot_map, draft / "bootstrap.tif")})
 
 

@@ -23,6 +23,8 @@ def summarise_choices(model: Any) -> dict[str, Any]:
         facts["own_model_weights"] = regional.blend_
     if kriged := _part_with(model, "kriging_"):
         facts["kriged"] = kriged.kriging_ is not None
+    if (trended := _part_with(model, "trend_")) and (term := trended.trend_):
+        facts |= {"trend_per_year": term.per_year, "seasonal_range": term.seasonal_range}
     return facts
 
 

@@ -2,14 +2,16 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from zoo.data.dates import Date
+from zoo.data.series import YEAR, files_named
 from zoo.data.tables import write_table
 from zoo.runtime.files import PathLike, whole_folder
 from zoo.storage.model_file import library_versions
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
 FORMAT = 1
 MODEL, MAP, SETTINGS, SUMMARY = "model.zoo", "map.tif", "study.toml", "summary.json"
 PREDICTIONS, TOTALS, REPORT = "predictions.csv", "totals.csv", "report.html"
+YEARLY_MAPS, CUBE, TREND = f"map_{YEAR}.tif", "map.nc", "trend.tif"
+CHANGES, CHANGE_MAP, OTHER_FOLDS = "change.csv", "change.tif", "validation.csv"
 # The summary comes last: a folder that has it is finished.
 FILES = (
     SETTINGS,
@@ -39,6 +43,11 @@ FILES = (
     "effects.csv",
     MODEL,
     MAP,
+    CUBE,
+    TREND,
+    CHANGES,
+    CHANGE_MAP,
+    OTHER_FOLDS,
     "map.png",
     "observed-predicted.png",
     HISTORY,
@@ -60,6 +69,35 @@ class Study:
     model: Calibrated
     totals: pd.DataFrame | None
     plan: Plan = field(repr=False)
+    change: pd.DataFrame | None = None
+
+
+def map_name(dates: Sequence[Date]) -> str:
+    return MAP if not dates else YEARLY_MAPS if dates[0].period == "year" else CUBE
+
+
+def map_of(study: PathLike) -> Path:
+    """The study's map: map.tif, the path with `{year}` of its yearly maps, or map.nc."""
+    return Path(study, summary_of(Path(study)).get("map", MAP))
+
+
+def files_of(study: Path, dates: Sequence[Date] = ()) -> list[str]:
+    """`FILES`, with the yearly maps of these dates and of any study that is there."""
+    years = [str(date) for date in dates if date.period == "year"]
+    with suppress(OSError, ValueError, AttributeError):  # no study, or no summary of ours
+        earlier = summary_of(study)
+        years += earlier["dates"] if earlier.get("map") == YEARLY_MAPS else []
+    return [*dict.fromkeys(YEARLY_MAPS.replace(YEAR, str(int(year))) for year in years), *FILES]
+
+
+def summary_of(study: Path) -> dict[str, Any]:
+    return json.loads((study / SUMMARY).read_text(encoding="utf-8"))
+
+
+def map_hash(path: Path) -> str:
+    """Of the one file, or of the yearly ones together."""
+    hashes = [sha256(Path(file)) for file in files_named(str(path))]
+    return hashes[0] if len(hashes) == 1 else hashlib.sha256("".join(hashes).encode()).hexdigest()
 
 
 def default_name(plots: PathLike | pd.DataFrame, kind: str) -> str:
@@ -108,6 +146,8 @@ def write(folder: Path, plan: Plan, findings: Findings, predictions: pd.DataFram
         PREDICTIONS: predictions,
         "dropped.csv": plan.plots.dropped.reset_index(),
         TOTALS: findings.totals,
+        OTHER_FOLDS: findings.validations,
+        CHANGES: findings.change and findings.change.table,
         "diagnostics.csv": findings.diagnostics.errors,
         "importance.csv": findings.sensitivity.importance,
         "saliency.csv": findings.saliency,

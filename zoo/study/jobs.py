@@ -12,7 +12,8 @@ from zoo.assessment.diagnostics import diagnose
 from zoo.assessment.perturbation import ROBUSTNESS, Perturber
 from zoo.assessment.ranking import rank
 from zoo.assessment.sensitivity import matched_sets, pool
-from zoo.mapping.rasters import predict_raster
+from zoo.mapping.rasters import Map
+from zoo.mapping.totals.table import latest_totals
 from zoo.models.adapter import adapt_all
 from zoo.models.parts import bayesian_core
 from zoo.report.page.findings import Findings
@@ -21,14 +22,16 @@ from zoo.runtime.files import PathLike, check_output, whole_folder
 from zoo.runtime.progress import log
 from zoo.runtime.threads import job_limit
 from zoo.storage.model_file import save
-from zoo.study import folder
+from zoo.study import dated, folder
 from zoo.study.analyses import attributions, remove_analyses
 from zoo.study.choices import summarise_choices, write_choices
 from zoo.study.design import sampling_design
 from zoo.study.folder import Study
+from zoo.study.opening import write_maps
 from zoo.study.plan import Plan
 from zoo.study.settings import Settings
-from zoo.study.totals import pop_shapes, study_totals, study_zones
+from zoo.study.timing import raster_dates
+from zoo.study.totals import evidence_of, pop_shapes, study_totals, study_zones
 from zoo.tuning.best_of import DEFAULT_CANDIDATES, BestOf
 from zoo.uncertainty.calibrated import Calibrated
 from zoo.validation.folds import make_folds
@@ -39,6 +42,7 @@ BEST_OF = "best-of"
 # On the leaderboard beside the default model, when no models are named.
 SINGLE_MODELS = (*DEFAULT_CANDIDATES, "gaussian-process", "spatial-boosting")
 _EXPLAINED_PLOTS = 300
+_OF_A_VALIDATION = ["cv", "rmse", "bias", "r2", "coverage"]
 _OF_THE_WHOLE = ["mapped_ha", "total", "total_lower", "total_upper", "total_unit", "outside_share"]
 
 
@@ -64,16 +68,15 @@ def run(
     if settings.out is None:
         settings = settings.model_copy(update={"out": folder.default_name(plots, "study")})
     out = Path(str(settings.out))
-    with (
-        whole_folder(out, folder.FILES, overwrite, settings.input_files) as draft,
-        job_limit(jobs),
-    ):
+    files = folder.files_of(out, raster_dates(settings))
+    with whole_folder(out, files, overwrite, settings.input_files) as draft, job_limit(jobs):
         zones = study_zones(settings, shapes)
         if shapes is not None:  # they are not stored, so nor is their column
             settings = settings.model_copy(update={"zone_column": None})
         plan = Plan.make(plots, settings)
         plan.check_calibration()
         plan.check_models(will_map=bool(settings.rasters))
+        dated.check_cover(plan)
         design, perturber = sampling_design(plan.plots, settings), _perturber(plan)
         model = plan.fit()
         name = plan.chosen_name(model)
@@ -88,18 +91,21 @@ def run(
             alarms.append("The sampler did not converge, so do not report its posterior.")
         summary = folder.summarise(plan, name, scored_as, chosen, plan.alarms + alarms)
         summary |= summarise_choices(model)
+        if (validations := dated.both_validations(plan, chosen)) is not None:
+            rows = validations.set_index("left_out")[_OF_A_VALIDATION].to_dict("index")
+            summary["left_out"] = {kind: folder.without_nan(row) for kind, row in rows.items()}
         save(model, draft / folder.MODEL)
         write_choices(draft, model, settings.unit)
 
-        path, totals = draft / folder.MAP, None
+        path = totals = change = trend = None
         if settings.rasters:
-            log.info("Mapping.")
-            written = predict_raster(model, settings.rasters, path, mask=settings.mask)
-            totals = study_totals(plan, model, path, zones, design)
-            summary |= {"mapped_cells": written.mapped_cells, "unseen_classes": written.unseen}
-            summary |= folder.without_nan(totals.iloc[0][_OF_THE_WHOLE].to_dict())
+            written, evidence = write_maps(plan, model, draft), evidence_of(plan, model, design)
+            totals = study_totals(plan, evidence, written.path, zones)
+            change = dated.first_to_last(plan, evidence, written.path, zones)
+            trend = dated.trend_map(plan, written.path)
+            summary |= _summarise_maps(written, latest_totals(totals))
             summary["n_refits"] = 0 if posterior else settings.n_refits
-            summary["map_hash"] = folder.sha256(path)
+            path = dated.latest_map(plan, model, written.path, summary.get("time", ""))
         log.info("Writing the report.")
         X, predictions = plan.plots.X, plan.with_table_rows(chosen)
         findings = Findings(
@@ -110,16 +116,33 @@ def run(
             diagnose(predictions, X),
             pool(results.findings[scored_as], X, plan.y),
             *attributions(model, X, _EXPLAINED_PLOTS, settings.seed),
-            path if settings.rasters else None,
+            path,
             totals,
             posterior,
+            validations,
+            trend,
+            change,
         )
         if moran := findings.diagnostics.moran:
             summary |= folder.without_nan({"morans_i": moran.i, "morans_p": moran.p})
         folder.write(draft, plan, findings, predictions)
     if overwrite:
         remove_analyses(out)
-    return Study(out, summary, findings.leaderboard, predictions, model, totals, plan)
+    changes = change and change.table
+    return Study(out, summary, findings.leaderboard, predictions, model, totals, plan, changes)
+
+
+def _summarise_maps(written: Map, totals: pd.DataFrame) -> dict[str, Any]:
+    """Of a dated study, the total is that of its latest `time`."""
+    whole = totals.iloc[0]
+    return {
+        "mapped_cells": written.mapped_cells,
+        "unseen_classes": written.unseen,
+        **folder.without_nan(whole[_OF_THE_WHOLE].to_dict()),
+        "map": written.path.name,
+        "map_hash": folder.map_hash(written.path),
+        **({"dates": [*written.dates], "time": whole["time"]} if written.dates else {}),
+    }
 
 
 def fit(

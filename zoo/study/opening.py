@@ -1,6 +1,5 @@
 """A finished study, or the plots for a new one, ready for more analysis."""
 
-import json
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -11,8 +10,9 @@ from typing import Any
 
 import pandas as pd
 
+from zoo.data.series import files_named
 from zoo.data.tables import is_table
-from zoo.mapping.rasters import predict_raster
+from zoo.mapping.rasters import Map, predict_raster
 from zoo.runtime.errors import InputError, warn
 from zoo.runtime.files import PathLike
 from zoo.runtime.progress import log
@@ -41,16 +41,13 @@ class Opened:
     @contextmanager
     def map_file(self) -> Iterator[Path]:
         """The model's map: the study's own, or else one made for the moment."""
-        if self.folder and self._stored and (own := self.folder / folder.MAP).exists():
-            if folder.sha256(own) == _summary(self.folder).get("map_hash"):
+        if self.folder and self._stored and files_named(str(own := folder.map_of(self.folder))):
+            if folder.map_hash(own) == folder.summary_of(self.folder).get("map_hash"):
                 yield own
                 return
             warn(f"{own} has changed since the study. The model's own map is summed instead.")
-        model, settings = self.model, self.plan.settings
         with tempfile.TemporaryDirectory() as scratch:
-            log.info("Mapping.")
-            path = Path(scratch, folder.MAP)
-            yield predict_raster(model, settings.rasters, path, mask=settings.mask).path
+            yield write_maps(self.plan, self.model, Path(scratch)).path
 
     def held_out_intervals(self) -> pd.DataFrame:
         """The table of predictions.csv: the study's own, or else made now."""
@@ -70,6 +67,12 @@ class Opened:
         return None if model.held_out_ is None else model
 
 
+def write_maps(plan: Plan, model: Calibrated, into: Path) -> Map:
+    log.info(f"Mapping {len(plan.dates):,} dates." if len(plan.dates) > 1 else "Mapping.")
+    settings, path = plan.settings, into / folder.map_name(plan.dates)
+    return predict_raster(model, settings.rasters, path, dates=settings.dates, mask=settings.mask)
+
+
 def study_folder_of(source: Any) -> Path | None:
     """The folder, if the source is a finished study, or its map or model."""
     if isinstance(source, folder.Study):
@@ -77,7 +80,8 @@ def study_folder_of(source: Any) -> Path | None:
     if isinstance(source, pd.DataFrame):
         return None
     path = Path(source)
-    inside = path.parent if path.name in (folder.MAP, folder.MODEL) and path.is_file() else path
+    own = path.name in (folder.MAP, folder.CUBE, folder.MODEL) and path.is_file()
+    inside = path.parent if own or path.name == folder.YEARLY_MAPS else path
     if (inside / folder.SUMMARY).is_file() and (inside / folder.SETTINGS).is_file():
         return inside
     if path.is_dir():
@@ -106,10 +110,15 @@ def settings_of(source: Source, options: dict[str, Any]) -> Settings:
 def input_files(source: PathLike, options: dict[str, Any]) -> list[Path]:
     """What an output must not replace."""
     if is_foreign_map(source, options):
-        return [Path(source), *Settings.checked(zones=options.get("zones")).input_files]
+        return [
+            *map(Path, files_named(str(source))),
+            *Settings.checked(zones=options.get("zones")).input_files,
+        ]
     settings = settings_of(source, {k: v for k, v in options.items() if k != "jobs"})
     study = study_folder_of(source)
-    own = [study / name for name in folder.FILES if name != folder.TOTALS] if study else []
+    own = (
+        [study / name for name in folder.files_of(study) if name != folder.TOTALS] if study else []
+    )
     return settings.input_files + own
 
 
@@ -131,7 +140,7 @@ def open_study(source: Source, settings: Settings) -> Opened:
     finished = study_folder_of(source)
     if finished is None:
         return Opened(Plan.make(source, settings))
-    summary = _summary(finished)
+    summary = folder.summary_of(finished)
     for path in settings.model_files:
         recorded = summary["input_hashes"].get(str(path.resolve()))
         if recorded not in (None, folder.sha256(path)):
@@ -141,8 +150,10 @@ def open_study(source: Source, settings: Settings) -> Opened:
             )
     if isinstance(source, folder.Study):
         return Opened(source.plan.with_settings(settings), finished, source.model)
-    return Opened(Plan.make(source, settings), finished)
-
-
-def _summary(study: Path) -> dict[str, Any]:
-    return json.loads((study / folder.SUMMARY).read_text(encoding="utf-8"))
+    plan = Plan.make(source, settings)
+    if (len(plan.y), [*map(str, plan.dates)]) != (summary["n_plots"], summary.get("dates", [])):
+        raise InputError(
+            f"The rasters of {finished} have other dates than when it was made. Put its files "
+            "back as they were, or run the study again."
+        )
+    return Opened(plan, finished)

@@ -12,6 +12,7 @@ import pandas as pd
 
 from zoo.assessment.alarms import data_alarms
 from zoo.assessment.by_group import rivals_of
+from zoo.data.dates import Date, chosen_dates
 from zoo.data.plots import Plots, count_reasons, read_plots
 from zoo.data.schema import CLUSTER, FOLD, GROUP, PLACE, SCORED, TIME, UNMAPPED_GROUP
 from zoo.models.abilities import ByGroup
@@ -25,8 +26,17 @@ from zoo.storage.model_file import save
 from zoo.study.candidates import make_candidates
 from zoo.study.choices import summarise_choices
 from zoo.study.settings import EFFORT_FOLDS, Settings
+from zoo.study.timing import (
+    MOST_YEAR_FOLDS,
+    TREND_ALONE,
+    check_dates,
+    is_dated,
+    offers_trend,
+    year_folds,
+)
 from zoo.tuning.best_of import BestOf
 from zoo.tuning.selected import Selected
+from zoo.tuning.trended import Trended
 from zoo.tuning.tuned import Tuned
 from zoo.uncertainty.calibrated import Calibrated
 from zoo.uncertainty.conformal import plots_needed
@@ -60,6 +70,7 @@ class Plan:
         splitter_named(settings.cv or "knndm")  # a misspelling should not wait for the data
         by_group = _check_needs(candidates, settings)
         plots = read_plots(settings.plots or source, settings, by_group)
+        check_dates(settings, plots)
         alarms = data_alarms(plots)
         for alarm in alarms:
             warn(alarm)
@@ -83,6 +94,11 @@ class Plan:
         needed = (GROUP in _innermost(each).reserved_columns for each in candidates.values())
         if plots.groups_unmapped and not (by_group or any(needed)):
             X = X.rename(columns={GROUP: UNMAPPED_GROUP})
+        if offers_trend(settings, plots):
+            candidates = {
+                name: Trended(each, trend=settings.trend, random_state=settings.seed)
+                for name, each in candidates.items()
+            }
         return cls(settings, replace(plots, X=X), folds, candidates, alarms)
 
     def with_settings(self, settings: Settings) -> Plan:
@@ -92,6 +108,11 @@ class Plan:
     @property
     def y(self) -> np.ndarray:
         return self.plots.y.to_numpy()
+
+    @cached_property
+    def dates(self) -> list[Date]:
+        """Those to map. Without dated rasters there are none."""
+        return chosen_dates(self.plots.dates, self.settings.dates) if self.plots.dates else []
 
     @cached_property
     def units(self) -> np.ndarray:
@@ -108,7 +129,24 @@ class Plan:
         names = ["mean", *(["coordinates"] if PLACE[0] in self.plots.X else [])]
         if [*self.candidates] == [DEFAULT_MODEL]:
             names += REFERENCES
-        return adapt_all(names, self.settings.seed) | rivals_of(self.candidates)
+        models = adapt_all(names, self.settings.seed) | rivals_of(self.candidates)
+        if offers_trend(self.settings, self.plots):
+            models[TREND_ALONE] = Trended("mean", trend=True)
+        return models
+
+    @property
+    def validates_by_year(self) -> bool:
+        return (self.settings.cv or "").lower() == "year"
+
+    @cached_property
+    def other_folds(self) -> Folds | None:
+        """A dated study is also scored the other way: by year if its folds are by place."""
+        X, settings = self.plots.X, self.settings
+        if not is_dated(settings, self.plots) or self.plots.own_folds is not None:
+            return None
+        if self.validates_by_year:
+            return make_folds(_named_splitter("knndm", settings, self.plots), X, self.y)
+        return year_folds(X, self.y, MOST_YEAR_FOLDS)
 
     def fit(self) -> Calibrated:
         log.info(f"Fitting {', '.join(self.candidates)}.")
@@ -151,13 +189,16 @@ class Plan:
     def calibrated(self, inner_folds: int = 10, applicability: bool = True) -> Calibrated:
         settings = self.settings
         facts = ["target", "unit", "nodata", "x", "y", "crs", "group", "time"]
+        metadata = {key: value for key in facts if (value := getattr(settings, key))}
+        if self.plots.dates:
+            metadata["period"] = self.plots.dates[0].period
         return Calibrated(
             self.model,
             level=settings.level,
             cv=InnerFolds(inner_folds, random_state=settings.seed),
             missing=settings.missing or "predict",
             crs=self.plots.crs.to_wkt() if self.plots.crs else None,
-            metadata={key: value for key in facts if (value := getattr(settings, key))},
+            metadata=metadata,
             applicability=applicability,
             random_state=settings.seed,
         )
@@ -194,9 +235,9 @@ class Plan:
                     save(model, Path(folder) / f"{name}.zoo")
 
     def _check_mappable(self, name: str, model: FrameRegressor) -> None:
-        if TIME in model.reserved_columns and self.settings.time:
+        if TIME in model.reserved_columns and self.settings.time and not self.dates:
             raise InputError(
-                f"The model {name!r} needs a date, which rasters lack. Choose another."
+                f"The model {name!r} needs a date, which these rasters lack. Choose another."
             )
         if GROUP in model.reserved_columns and self.plots.groups_unmapped:
             group = self.settings.group
@@ -234,7 +275,7 @@ def _named(name: str, candidate: Any) -> dict[str, FrameRegressor]:
 
 def _innermost(candidate: Any) -> FrameRegressor:
     model = adapt(candidate)
-    while isinstance(model, Tuned | Selected) and hasattr(model, "estimator"):
+    while isinstance(model, Tuned | Selected | Trended) and hasattr(model, "estimator"):
         model = adapt(model.estimator)
     return model
 

@@ -9,9 +9,10 @@ import pandas as pd
 import tomli_w
 from pydantic import Field
 
-from zoo.data.options import Names, Numbers, PlotOptions, Text
+from zoo.data.options import Names, Numbers, PlotOptions, Text, Texts
+from zoo.data.series import YEAR, files_named
 from zoo.data.sources import anchored, split_name
-from zoo.runtime.errors import InputError, warn
+from zoo.runtime.errors import InputError
 from zoo.runtime.files import PathLike, existing_file
 
 # Effort counts fits: the outer folds, and the inner folds within each of them.
@@ -20,7 +21,7 @@ EFFORT_REFITS = {"quick": 20, "standard": 40, "thorough": 100}
 # The options that a finished study can be analysed with anew, since they do not change its model.
 ANALYSIS_OPTIONS = {
     *["zones", "zone_column", "bins", "carbon_fraction", "probability_sample", "inclusion"],
-    *["refits", "level", "unit", "feature_sets"],
+    *["refits", "level", "unit", "feature_sets", "cover", "forest_cover"],
 }
 
 
@@ -44,12 +45,16 @@ class Settings(PlotOptions):
     level: float = Field(0.9, gt=0, lt=1)
     effort: Literal["quick", "standard", "thorough"] = "standard"
     seed: int = Field(0, ge=0, lt=2**31)
+    trend: bool | None = None
+    dates: Names = ()
     zones: Text = None
     zone_column: str | None = None
     bins: Numbers = ()
     carbon_fraction: float | None = Field(None, gt=0, le=1)
     probability_sample: bool = False
     inclusion: str | None = None
+    cover: Texts = ()
+    forest_cover: float = Field(0.2, gt=0, le=1)
     refits: int | None = Field(None, ge=10, le=2000)
     feature_sets: dict[str, Names] = Field(default_factory=dict)
 
@@ -89,7 +94,7 @@ class Settings(PlotOptions):
 
     @property
     def input_files(self) -> list[Path]:
-        return [*dict.fromkeys(self.model_files + _files([self.zones]))]
+        return [*dict.fromkeys(self.model_files + _files([self.zones, *self.cover]))]
 
     def to_toml(self) -> str:
         """With absolute paths, so that the file works from any folder."""
@@ -111,7 +116,7 @@ _ALTERNATIVES = {
 
 
 def _files(named: list[str | None]) -> list[Path]:
-    paths = [Path(split_name(each)[1]) for each in named if each]
+    paths = [Path(file) for each in named if each for file in files_named(split_name(each)[1])]
     shapefiles = [path for path in paths if path.suffix.lower() == ".shp"]
     paths += [path.with_suffix(suffix) for path in shapefiles for suffix in (".dbf", ".prj")]
     return [path for path in paths if path.is_file()]
@@ -142,18 +147,28 @@ def _read_settings(path: Path) -> dict[str, Any] | None:
 
 def _from_task(task: dict[str, Any], path: Path) -> dict[str, Any]:
     stated = {key: value for key, value in task.items() if key != "rows"}  # only a description
-    if not stated.get("rasters"):
+    if not (stated.get("rasters") or stated.get("rasters_by_year")):
         stated.pop("zones", None)
     if "table" in stated:
         stated["plots"] = stated.pop("table")
     if bands := stated.pop("raster_features", None):
         stated["features"] = bands
         stated["categorical"] = [name for name in task.get("categorical", ()) if name in bands]
-    if stated.pop("rasters_by_year", None):
-        # The single year's raster would give most plots the predictors of another year.
-        stated["plot_values"] = "table"
-        warn(f"{path} has rasters for several years. Plots train on the table's own values.")
+    if by_year := stated.pop("rasters_by_year", None):
+        static = [each for each in stated.get("rasters", ()) if each not in by_year.values()]
+        stated |= {"rasters": [_pattern_of(by_year, path), *static], "dates": [*by_year]}
     return stated
+
+
+def _pattern_of(by_year: Any, path: Path) -> str:
+    files = by_year.items() if isinstance(by_year, dict) else []
+    patterns = {str(file).replace(year, YEAR) for year, file in files}
+    if len(patterns) != 1 or YEAR not in min(patterns):
+        raise InputError(
+            f"The files of rasters_by_year in {path} must differ only in the year. Name them like "
+            "predictors_2020.tif."
+        )
+    return min(patterns)
 
 
 def _anchored(stated: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -162,4 +177,7 @@ def _anchored(stated: dict[str, Any], folder: Path) -> dict[str, Any]:
     if rasters := stated.get("rasters"):
         several = isinstance(rasters, list | tuple)
         absolute["rasters"] = [anchored(r, folder) for r in (rasters if several else [rasters])]
+    if cover := stated.get("cover"):  # files, or the name of a band
+        entries = cover if isinstance(cover, list | tuple) else [cover]
+        absolute["cover"] = [anchored(c, folder) if Path(str(c)).suffix else c for c in entries]
     return stated | absolute

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from zoo.data.dates import Date, chosen_dates
 from zoo.data.options import match_names
 from zoo.data.plot_errors import shared_share
 from zoo.data.plots import Plots, read_plots
@@ -14,7 +15,8 @@ from zoo.data.schema import SCORED
 from zoo.data.stack import Stack
 from zoo.data.zones import Zones, band_names, read_zones
 from zoo.mapping.totals.allometry import with_allometry
-from zoo.mapping.totals.estimate import Evidence, estimate_means
+from zoo.mapping.totals.estimate import estimate_means
+from zoo.mapping.totals.evidence import Evidence
 from zoo.mapping.totals.population import regression_means
 from zoo.mapping.totals.sums import ZonedMap, band_unit, value_band
 from zoo.mapping.totals.table import Density, summed_means, totals_table
@@ -30,7 +32,16 @@ from zoo.study.settings import Settings
 from zoo.uncertainty.calibrated import Calibrated
 from zoo.validation.loop import lower_limit
 
-_MAP_OPTIONS = {"zones", "zone_column", "bins", "mask", "unit", "nodata", "carbon_fraction"}
+_MAP_OPTIONS = {
+    "dates",
+    "zones",
+    "zone_column",
+    "bins",
+    "mask",
+    "unit",
+    "nodata",
+    "carbon_fraction",
+}
 _NEED_A_MAP = ("zones", "bins", "carbon_fraction", "probability_sample")
 _WITHOUT_A_MAP = "Add --rasters, or use `zoo totals` with --means."
 
@@ -88,7 +99,9 @@ def totals(
         opened = open_study(source, settings)
         design = sampling_design(opened.plan.plots, opened.plan.settings)
         with opened.map_file() as path:
-            return study_totals(opened.plan, opened.model, path, zones, design)
+            return study_totals(
+                opened.plan, evidence_of(opened.plan, opened.model, design), path, zones
+            )
 
 
 def pop_shapes(options: dict[str, Any]) -> pd.DataFrame | None:
@@ -108,24 +121,39 @@ def study_zones(settings: Settings, shapes: pd.DataFrame | None = None) -> Zones
         refuse_options(given, (), "Without --rasters there is no map to sum", _WITHOUT_A_MAP)
         return None
     Density.of(settings.unit).check_carbon(settings.carbon_fraction)
-    return _zones_on(settings.rasters, settings, shapes)
+    return zones_on(settings.rasters, settings, shapes)
 
 
-def study_totals(
-    plan: Plan, model: Calibrated, path: Path, zones: Zones | None, design: pd.DataFrame | None
-) -> pd.DataFrame:
+def evidence_of(plan: Plan, model: Calibrated, design: pd.DataFrame | None) -> Evidence:
+    plots, settings = plan.plots, plan.settings
+    return Evidence(
+        *(model, plots.X, plan.y, plan.units, settings.rasters, settings.n_refits, settings.seed),
+        design=design,
+        dates=plots.dates,
+        shared_error=_allometric_share(plots, design),
+    )
+
+
+def study_totals(plan: Plan, evidence: Evidence, path: Path, zones: Zones | None) -> pd.DataFrame:
     log.info("Summing the map, and refitting for the totals' errors.")
-    settings = plan.settings
-    evidence = Evidence(model, plan.plots.X, plan.y, plan.units, settings.rasters, design)
+    settings, least = plan.settings, evidence.model.lower_limit_
     with ZonedMap(path, zones, mask=settings.mask, errors=True) as zoned:
-        sums = zoned.sum()
-        errors = estimate_means(
-            zoned, sums, evidence, settings.n_refits, settings.level, settings.seed
-        )
-    means = summed_means(sums.table).join(errors).assign(level=settings.level)
-    means = with_allometry(means, _allometric_share(plan.plots, design), settings.level)
-    density = Density.of(settings.unit)
-    return totals_table(means, density, model.lower_limit_, settings.carbon_fraction)
+        sums = zoned.sum_by_date(plan.dates)
+        errors = estimate_means(zoned, sums, evidence, settings.level)
+    means = _by_date({date: summed_means(sums[date].table).join(errors[date]) for date in sums})
+    means = with_allometry(
+        means.assign(level=settings.level), evidence.shared_error, settings.level
+    )
+    return totals_table(means, Density.of(settings.unit), least, settings.carbon_fraction)
+
+
+def _by_date(tables: dict[Date | None, pd.DataFrame]) -> pd.DataFrame:
+    """One table, in which each zone's dates follow each other."""
+    if None in tables:
+        return tables[None]
+    table = pd.concat([each.assign(time=str(date)) for date, each in tables.items()])
+    order = np.argsort(pd.factorize(table["zone"])[0], kind="stable")
+    return table.iloc[order].reset_index(drop=True)
 
 
 def _allometric_share(plots: Plots, design: pd.DataFrame | None) -> float | None:
@@ -143,20 +171,24 @@ def sum_any_map(
     band = value_band(path, band)
     density = Density.of(settings.unit or band_unit(path, band))
     density.check_carbon(settings.carbon_fraction)
-    zones = _zones_on([path], settings, shapes)
+    zones = zones_on([path], settings, shapes)
     with ZonedMap(path, zones, mask=settings.mask, band=band, nodata=settings.nodata) as zoned:
-        means = summed_means(zoned.sum().table).assign(note="no interval without a study")
+        if settings.dates and not zoned.stack.dates:
+            raise InputError(f"{path} has no dates. Leave out --dates.")
+        sums = zoned.sum_by_date(chosen_dates(zoned.stack.dates, settings.dates))
+    means = _by_date({date: summed_means(each.table) for date, each in sums.items()})
+    means = means.assign(note="no interval without a study")
     return totals_table(means, density, -np.inf, settings.carbon_fraction)
 
 
-def _zones_on(rasters: Sequence[str], settings: Settings, shapes: Any) -> Zones | None:
+def zones_on(rasters: Sequence[str], settings: Settings, shapes: Any) -> Zones | None:
     source = settings.zones if shapes is None else shapes
     if source is None and (band := settings.zone_column):  # such as the predictor of elevation
         names = {each: band_names(each) for each in rasters}
         known = [name for own in names.values() for name in own]
         band = match_names([band], known, "--zone-column without --zones", "the rasters")[0]
         source = next(each for each in rasters if band in names[each])
-    with Stack(rasters[:1]) as stack:
+    with Stack(rasters[:1], cubes=True) as stack:
         return read_zones(source, settings.zone_column, settings.bins, stack.grid)
 
 

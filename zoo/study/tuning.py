@@ -1,7 +1,7 @@
 """One model's search as a job of its own, which can be killed and resumed."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from zoo.study.choices import CONVERGENCE, HISTORY, summarise_choices, write_cho
 from zoo.study.plan import Plan
 from zoo.study.settings import Settings
 from zoo.tuning.journal import keeping_trials
+from zoo.tuning.trended import Trended
 from zoo.uncertainty.calibrated import Calibrated
 
 BEST, TRIALS = "best.json", "trials"
@@ -65,12 +66,15 @@ def tune(
         if any((out / TRIALS).glob("*.npz")):
             log.info(f"Trials in {out / TRIALS} that had these inputs are not run again.")
         with keeping_trials(out / TRIALS):
-            model = replace(plan, candidates={name: search.set_params(cv=plan.folds)}).fit()
-    history = model.estimator_.history_
+            dated = isinstance(search, Trended)
+            (search.estimator if dated else search).set_params(cv=plan.folds)
+            model = plan.fit()
+    found = model.estimator_.estimator_ if dated else model.estimator_
+    history = found.history_
     best = {
         "model": name,
         **summarise_choices(model),
-        "search_rmse": model.estimator_.best_rmse_,
+        "search_rmse": found.best_rmse_,
         "cv": plan.folds.scheme,
         "trials": history["state"].value_counts().to_dict(),
     }

@@ -14,7 +14,7 @@ SD = np.linspace(1, 3, 400)
 def residual_variance(correlation, plot_points):
     count = len(plot_points)
     ones = np.ones(count)
-    plots = errors.PlotErrors(plot_points, 2 * ones, 2 * ones, ones, np.arange(count))
+    plots = errors.PlotErrors(plot_points, 2 * ones, 2 * ones, ones, np.arange(count), 0 * ones)
     sums = pd.DataFrame({"mapped": [400], "reach": SD.sum(), "reach_squared": SD @ SD})
     probes = errors.Probes(CELLS, SD, np.empty(0))
     return errors.residual_variance(plots, correlation, probes, np.arange(400)[None], sums)[0]

@@ -4,7 +4,7 @@ docs/totals.md derives them.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,7 @@ from scipy.spatial.distance import cdist
 
 from zoo.uncertainty.variogram import MOST_PLOTS, Correlation
 
-PARTS = ("model", "residual", "bias", "extrapolation")
-_MOST_PAIRS, _MOST_PAIRED_CELLS = 2**21, 1024
+_MOST_PAIRS, _MOST_PAIRED_CELLS, _MOST_SETS = 2**21, 1024, 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +24,11 @@ class PlotErrors:
     reach: np.ndarray
     fold: np.ndarray
     unit: np.ndarray
+    date: np.ndarray  # a number for each date, or 0 without dates
+
+    @cached_property
+    def n_units(self) -> int:
+        return len(np.unique(self.unit))
 
     @cached_property
     def sd_per_reach(self) -> float:
@@ -32,7 +36,11 @@ class PlotErrors:
 
     def correlation(self, shortest: float, longest: float) -> Correlation:
         z = self.residual / self.reach / self.sd_per_reach
-        return Correlation.learn(self.points, z, self.fold, shortest, longest)
+        # Errors of one date are the most alike, and it is those that a map's cells have.
+        sets = pd.factorize(self.fold * (self.date.max() + 1) + self.date, sort=True)[0]
+        most = max(_MOST_SETS, len(np.unique(self.fold)))
+        rows = np.isin(sets, np.argsort(-np.bincount(sets), kind="stable")[:most])
+        return Correlation.learn(self.points[rows], z[rows], sets[rows], shortest, longest)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,14 +52,20 @@ class Probes:
     refits: np.ndarray
 
 
+def sample_means(values: np.ndarray, samples: np.ndarray) -> np.ndarray:
+    """From values as (refit, probe), each zone's mean as (refit, zone)."""
+    present = samples >= 0
+    return np.array([(each[samples] * present).sum(axis=1) for each in values]) / present.sum(
+        axis=1
+    )
+
+
 def model_variance(probes: Probes, samples: np.ndarray, n_cells: np.ndarray) -> np.ndarray:
     """The variance of each zone's mean over the refits. `samples` has its probes, or -1."""
     changes = probes.refits - probes.refits.mean(axis=0)
-    present, count = samples >= 0, (samples >= 0).sum(axis=1)
-    means = np.array([(each[samples] * present).sum(axis=1) for each in changes]) / count
-    between = means.var(axis=0, ddof=1)
+    count, between = (samples >= 0).sum(axis=1), sample_means(changes, samples).var(axis=0, ddof=1)
     # Part of that is only the luck of which cells were drawn.
-    within = (changes.var(axis=0, ddof=1)[samples] * present).sum(axis=1) / count - between
+    within = sample_means(changes.var(axis=0, ddof=1)[None], samples)[0] - between
     return np.maximum(between - within * (1 - count / n_cells) / np.maximum(count - 1, 1), 0)
 
 
@@ -71,10 +85,7 @@ def residual_variance(
     mean_sd = scale * sums["reach"].to_numpy() / mapped
     own = scale**2 * sums["reach_squared"].to_numpy() / mapped**2
 
-    drawn = np.random.default_rng(0).permutation(len(plots.unit))[:MOST_PLOTS]
-    points, unit, sd = plots.points[drawn], plots.unit[drawn], scale * plots.reach[drawn]
-    apart = unit[:, None] != unit
-    among_plots = sd @ (correlation.at(cdist(points, points)) * apart) @ sd / max(1, apart.sum())
+    points, sd, among_plots = _among_plots(plots, correlation)
 
     samples = samples[:, :: max(1, samples.shape[1] // _MOST_PAIRED_CELLS)]
     samples = -np.sort(-samples, axis=1)
@@ -96,6 +107,18 @@ def residual_variance(
         ]
     )
     return own + np.maximum((mean_sd**2 - own) * within - 2 * shared + among_plots, 0)
+
+
+@lru_cache(1)  # the same for every date
+def _among_plots(
+    plots: PlotErrors, correlation: Correlation
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Some plots' points and SDs, and the mean covariance between them."""
+    drawn = np.random.default_rng(0).permutation(len(plots.unit))[:MOST_PLOTS]
+    points, unit = plots.points[drawn], plots.unit[drawn]
+    sd, apart = plots.sd_per_reach * plots.reach[drawn], unit[:, None] != unit
+    covariance = sd @ (correlation.at(cdist(points, points)) * apart) @ sd / max(1, apart.sum())
+    return points, sd, covariance
 
 
 def _mean_correlation(
@@ -124,6 +147,25 @@ def bias_variance(plots: PlotErrors, members: pd.DataFrame, n_zones: int) -> np.
         variance[zone] = max(0, residual.mean() ** 2 - chance)
     variance[0] = plots.residual.mean() ** 2
     return variance
+
+
+def date_variances(plots: PlotErrors) -> tuple[np.ndarray, float]:
+    """The square of the error that all cells of a date share: for each date with plots, and others.
+
+    The dates' mean residuals scatter by chance and by such errors, which DerSimonian and Laird's
+    estimate tells apart. A date's own mean counts as far as its plots can be trusted.
+    """
+    by_unit = pd.Series(plots.residual - plots.residual.mean()).groupby([plots.date, plots.unit])
+    within = by_unit.mean()
+    means, counts = within.groupby(level=0).mean(), within.groupby(level=0).size()
+    if not 1 < len(means) < len(within):
+        return np.zeros(len(means)), 0.0
+    scatter = (within.sub(means, level=0) ** 2).sum() / (len(within) - len(means))
+    weights = counts / max(scatter, 1e-300)
+    excess = (weights * (means - np.average(means, weights=weights)) ** 2).sum() - (len(means) - 1)
+    between = max(0.0, excess / (weights.sum() - (weights / weights.sum() * weights).sum()))
+    trust = between / (between + 1 / weights)
+    return ((trust * means) ** 2 + trust / weights).to_numpy(), between
 
 
 def extrapolation_variance(

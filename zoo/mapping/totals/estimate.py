@@ -1,141 +1,173 @@
 """Each zone's mean with its error, from a calibrated model, its plots and its map."""
 
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from collections.abc import Iterator, Mapping
+from itertools import batched
 
 import numpy as np
 import pandas as pd
 from scipy.stats import t as student_t
 
-from zoo.assessment.bootstrap import over_refits
-from zoo.data.ground import ground_points, parse_crs, reproject_points
+from zoo.data.dates import Date
+from zoo.data.ground import ground_points
 from zoo.data.sampling import sample_cells
-from zoo.data.schema import place_of
-from zoo.mapping.rasters import cell_features
 from zoo.mapping.totals import errors
 from zoo.mapping.totals.assisted import FEWEST_UNITS, assisted_means
+from zoo.mapping.totals.evidence import Evidence
 from zoo.mapping.totals.sums import ZonedMap, ZoneSums
-from zoo.models.parts import WeightedSum, bayesian_core
 from zoo.runtime.threads import one_blas_thread
-from zoo.uncertainty.calibrated import Calibrated
+from zoo.uncertainty.variogram import Correlation
 from zoo.validation.units import variance_of_mean
 
 MOST_OUTSIDE = 0.2
-POSTERIOR_DRAWS = 250
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """A fitted model, and what it was fitted on and mapped from.
-
-    `design` has each plot's `cluster` and `inclusion` probability, in a probability sample.
-    """
-
-    model: Calibrated
-    X: pd.DataFrame
-    y: np.ndarray
-    units: np.ndarray
-    rasters: Any
-    design: pd.DataFrame | None = None
+_MOST_PROBES_AT_ONCE = 1_000_000
+type ByDate[Value] = Mapping[Date | None, Value]
 
 
 def estimate_means(
-    zoned: ZonedMap, sums: ZoneSums, evidence: Evidence, n_refits: int, level: float, seed: int
-) -> pd.DataFrame:
+    zoned: ZonedMap, sums: ByDate[ZoneSums], evidence: Evidence, level: float
+) -> dict[Date | None, pd.DataFrame]:
     """For each row of the sums: `margin` around its mean, `se`, its parts, and what bears on it."""
-    model, table = evidence.model, sums.table
-    held_out, crs = model.held_out_, parse_crs(model.crs)
-    x, y = place_of(evidence.X.iloc[held_out["row"]])
-    plots = errors.PlotErrors(
-        ground_points(x, y, crs),
-        unit=evidence.units[held_out["row"]],
-        **{name: held_out[name].to_numpy() for name in ("residual", "reach", "fold")},
-    )
-    assert zoned.grid.crs is not None and model.applicability_ is not None
-    members = zoned.members(*reproject_points(x, y, crs, zoned.grid.crs), sums)
-    cells = np.unique(np.concatenate([each[each >= 0] for each in sums.samples]))
-    probes = _probe(zoned, cells, evidence, n_refits, seed)
-    n_units, mapped = len(np.unique(plots.unit)), table["mapped"].where(table["mapped"] > 0)
+    plots, members = evidence.plots, _members(zoned, sums, evidence)
+    codes, zones = pd.factorize(np.concatenate([each.table["zone"] for each in sums.values()]))
+    members["zone"] = pd.Index(zones).get_indexer(members["zone"])
+    bias = errors.bias_variance(plots, members, len(zones))
+    of_dates, of_other_dates = errors.date_variances(plots)
+    sampled = np.bincount(members["zone"], minlength=len(zones)) > 0
+    correlation, results = learn_correlation(zoned, sums, plots), {}
+    for date, probes in _probes(zoned, sums, evidence):
+        table, dated = sums[date].table, evidence.plots_of(date)
+        own, codes = codes[: len(table)], codes[len(table) :]
+        here = members[dated[members["point"]]]
+        here = here.assign(zone=pd.Index(own).get_indexer(here["zone"])).query("zone >= 0")
+        variances = sampled_variances(sums[date], probes, plots, correlation)
+        variances["bias"] = bias[own]
+        if date:
+            shared = of_dates[plots.date[dated][0]] if dated.any() else of_other_dates
+            # A zone of small errors, such as open land, has as small a share of it.
+            variances["date"] = (
+                shared * (table["reach"] / table["mapped"] / plots.reach.mean()) ** 2
+            )
+        result = _with_margins(variances, table, evidence, len(probes.refits), level)
+        result["n_plots"] = np.bincount(here["zone"], minlength=len(table))
+        result["note"] = _notes(result["outside_share"], sampled[own], bool(dated.any()), plots)
+        if evidence.design is not None:
+            design = evidence.design.iloc[evidence.model.held_out_["row"]]
+            means = table["total"] / table["mapped"].where(table["mapped"] > 0)
+            assisted = assisted_means(means, here, design.assign(residual=plots.residual), level)
+            result = result.join(assisted.drop(columns="n_plots").add_prefix("assisted_"))
+        results[date] = result
+    return results
 
-    variances = pd.DataFrame(np.nan, table.index, errors.PARTS)
-    reach = float(np.linalg.norm(np.ptp(probes.points, axis=0)))
-    correlation = plots.correlation(2 * zoned.areas.side, reach / 2)
-    for rows, samples in zip((table.index[:1], table.index[1:]), sums.samples, strict=True):
-        samples, rows = samples[mapped[rows].notna()], rows[mapped[rows].notna()]
-        if len(rows):
-            samples = np.where(samples < 0, -1, np.searchsorted(cells, samples))
-            n_cells = table["cells"][rows].to_numpy()
-            variances.loc[rows, "model"] = errors.model_variance(probes, samples, n_cells)
-            with one_blas_thread():
-                variances.loc[rows, "residual"] = errors.residual_variance(
-                    plots, correlation, probes, samples, table.loc[rows]
-                )
+
+def learn_correlation(
+    zoned: ZonedMap, sums: ByDate[ZoneSums], plots: errors.PlotErrors
+) -> Correlation:
+    cells = max((each.cells for each in sums.values()), key=len)
+    reach = float(np.linalg.norm(np.ptp(points_of(zoned, cells), axis=0)))
+    return plots.correlation(2 * zoned.areas.side, reach / 2)
+
+
+def points_of(zoned: ZonedMap, cells: np.ndarray) -> np.ndarray:
+    rows, columns = np.divmod(cells, zoned.grid.width)
+    return ground_points(*zoned.grid.coordinates(rows + 0.5, columns + 0.5), zoned.grid.crs)
+
+
+def sampled_variances(
+    sums: ZoneSums, probes: errors.Probes, plots: errors.PlotErrors, correlation: Correlation
+) -> pd.DataFrame:
+    """The `model` and `residual` parts of each zone's mean, from its sample of cells."""
+    table = sums.table
+    variances = pd.DataFrame(np.nan, table.index, ["model", "residual"])
+    for rows, samples in sums.positions():
+        n_cells = table["cells"][rows].to_numpy()
+        variances.loc[rows, "model"] = errors.model_variance(probes, samples, n_cells)
+        with one_blas_thread():
+            variances.loc[rows, "residual"] = errors.residual_variance(
+                plots, correlation, probes, samples, table.loc[rows]
+            )
+    return variances
+
+
+def extrapolation_variance(outside: pd.Series, evidence: Evidence) -> np.ndarray:
+    assert evidence.model.applicability_ is not None
+    return errors.extrapolation_variance(
+        outside.to_numpy(),
+        evidence.model.applicability_.plots_outside,
+        evidence.plots.n_units,
+        evidence.y.std(),
+    )
+
+
+def _members(zoned: ZonedMap, sums: ByDate[ZoneSums], evidence: Evidence) -> pd.DataFrame:
+    """Each plot with the names of its zones, on its own date's map or else on the first."""
+    (x, y), parts = evidence.plots_on(zoned.grid), []
+    of_date = {date: evidence.plots_of(date) for date in sums}
+    of_date[next(iter(sums))] |= ~np.any([*of_date.values()], axis=0)
+    for date, own in of_date.items():
+        if len(rows := np.flatnonzero(own)):
+            zoned.stack.go_to(date)
+            point, zone = zoned.members(x[rows], y[rows], sums[date]).to_numpy().T
+            names = sums[date].table["zone"].to_numpy()[zone]
+            parts.append(pd.DataFrame({"point": rows[point], "zone": names}))
+    return pd.concat(parts, ignore_index=True)
+
+
+def _probes(
+    zoned: ZonedMap, sums: ByDate[ZoneSums], evidence: Evidence
+) -> Iterator[tuple[Date | None, errors.Probes]]:
+    total = sum(len(each.cells) for each in sums.values())
+    for dates in batched(sums, max(1, len(sums) * _MOST_PROBES_AT_ONCE // total), strict=False):
+        for date, refits in evidence.refits_at({d: sums[d].cells for d in dates}).items():
+            zoned.stack.go_to(date)
+            cells = sums[date].cells
+            prediction, upper = sample_cells(zoned.stack, cells)[0].T[:2].astype(float)
+            yield date, errors.Probes(points_of(zoned, cells), upper - prediction, refits)
+
+
+def _with_margins(
+    variances: pd.DataFrame, table: pd.DataFrame, evidence: Evidence, n_refits: int, level: float
+) -> pd.DataFrame:
+    plots, mapped = evidence.plots, table["mapped"].where(table["mapped"] > 0)
     # No model knows a mean better than its own errors at the plots allow.
     floor = np.nan_to_num(variance_of_mean(plots.residual, plots.unit), nan=evidence.y.var())
-    variances["model"] = variances["model"].clip(lower=floor)
-    variances["bias"] = errors.bias_variance(plots, members, len(table))
     outside = table["outside"] / mapped
-    variances["extrapolation"] = errors.extrapolation_variance(
-        outside.to_numpy(), model.applicability_.plots_outside, n_units, evidence.y.std()
+    variances = variances.assign(
+        model=variances["model"].clip(lower=floor),
+        extrapolation=extrapolation_variance(outside, evidence),
     )
-
     variance = variances.sum(axis=1, skipna=False)
     # Satterthwaite's degrees of freedom: few refits blur only what they add to that floor.
-    blur = ((variances["model"] - floor) / variance) ** 2 / (len(probes.refits) - 1)
-    freedom = 1 / np.maximum(blur, 1 / max(1, n_units - 1))
-    result = pd.DataFrame(
+    blur = ((variances["model"] - floor) / variance) ** 2 / (n_refits - 1)
+    freedom = 1 / np.maximum(blur, 1 / max(1, plots.n_units - 1))
+    return pd.DataFrame(
         {
             "margin": student_t.ppf((1 + level) / 2, freedom) * variance**0.5,
             "se": variance**0.5,
-            **{f"se_{part}": variances[part].mask(variance.isna()) ** 0.5 for part in errors.PARTS},
+            **{f"se_{part}": variances[part].mask(variance.isna()) ** 0.5 for part in variances},
             "se_independent": plots.sd_per_reach * table["reach_squared"] ** 0.5 / mapped,
             "outside_share": outside,
-            "n_plots": np.bincount(members["zone"], minlength=len(table)),
         }
     )
-    result["note"] = _notes(result, n_units)
-    if evidence.design is None:
-        return result
-    design = evidence.design.iloc[held_out["row"]].assign(residual=plots.residual)
-    assisted = assisted_means(table["total"] / mapped, members, design, level)
-    return result.join(assisted.drop(columns="n_plots").add_prefix("assisted_"))
 
 
-def _probe(
-    zoned: ZonedMap, cells: np.ndarray, evidence: Evidence, n_refits: int, seed: int
-) -> errors.Probes:
-    model, grid = evidence.model, zoned.grid
-    rows, columns = np.divmod(cells, grid.width)
-    prediction, upper = sample_cells(zoned.stack, cells)[0].T[:2].astype(float)
-    frame, least = cell_features(model, evidence.rasters, cells), model.lower_limit_
-    if core := bayesian_core(model):
-        refits: Any = core.predict_draws(frame, POSTERIOR_DRAWS).clip(least)
-    else:
-        predict = partial(_predict, frame, least)
-        refits = over_refits(model, evidence.X, evidence.y, evidence.units, predict, n_refits, seed)
-    points = ground_points(*grid.coordinates(rows + 0.5, columns + 0.5), grid.crs)
-    return errors.Probes(points, upper - prediction, np.array(refits))
-
-
-def _predict(frame: pd.DataFrame, least: float, refit: WeightedSum, _: np.ndarray) -> np.ndarray:
-    return np.maximum(refit.predict(frame), least).astype(np.float32)
-
-
-def _notes(result: pd.DataFrame, n_units: int) -> list[str]:
-    few = f"rests on only {n_units} independent plots or clusters" * (n_units < FEWEST_UNITS)
+def _notes(
+    outside: pd.Series, sampled: np.ndarray, dated: bool, plots: errors.PlotErrors
+) -> list[str]:
+    count = plots.n_units
+    few = f"rests on only {count} independent plots or clusters" * (count < FEWEST_UNITS)
     return [
         "; ".join(
             filter(
                 None,
                 [
-                    f"{outside:.0%} outside applicability" * (outside > MOST_OUTSIDE),
-                    "no plot of its own" * (n_plots == 0),
+                    f"{share:.0%} outside applicability" * (share > MOST_OUTSIDE),
+                    "no plot of its own" * (not has_plots),
+                    "no plot of this date" * (not dated),
                     few,
                 ],
             )
         )
-        if outside == outside
+        if share == share
         else ""
-        for outside, n_plots in zip(result["outside_share"], result["n_plots"], strict=True)
+        for share, has_plots in zip(outside, sampled, strict=True)
     ]

@@ -64,6 +64,12 @@ def _add(
         total += weight * value if value == value else 0.0
     for place, amount in enumerate((area, mapped, total)):
         sums[place] += amount
+    layers = block[6]
+    for layer in range(len(layers)):
+        values, total = layers[layer, row, left:], 0.0
+        for step in range(len(cover)):
+            total += cover[step] * hectares[step] * (cover[step] >= _SLIVER) * values[step]
+        sums[len(SUMS) + layer] += total
     if len(slots):
         _add_errors(block, row, left, cover, sums[3:], slots)
 
@@ -72,7 +78,7 @@ def _add(
 def _add_errors(
     block: tuple, row: int, left: int, cover: np.ndarray, sums: np.ndarray, slots: np.ndarray
 ) -> None:
-    hectares, values, reaches, applicable, first_cell, grid_width = block
+    hectares, values, reaches, applicable, first_cell, grid_width, _ = block
     reach = reach_squared = outside = cells = 0.0
     for column in range(left, left + len(cover)):
         weight = cover[column - left] * hectares[row, column]

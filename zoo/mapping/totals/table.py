@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 from zoo.runtime.errors import InputError
 
 CO2_PER_CARBON = 44 / 12
+CARBON_FRACTION = 0.47  # the IPCC's default for dry biomass
 HECTARES = {"ha": 1.0, "acre": 0.40468564224, "km2": 100.0, "m2": 1e-4}
 _SPELLINGS = {"hectare": "ha", "hm2": "ha", "ac": "acre"}
 # An amount, an area, and what else it is per: as in Mg/ha/yr, and as in Mg ha-1 yr-1.
@@ -52,10 +54,28 @@ class Density:
         )
         return own == theirs
 
+    @property
+    def is_biomass(self) -> bool:
+        """Whether it may be dry biomass per area, as it is taken to be without a unit."""
+        amount = self.amount or ""
+        return not self.unit or bool(re.search(_MASS, amount) and not re.search(_CARBON, amount))
+
+    def of_stock(self, fraction: float | None) -> tuple[Density, float]:
+        """The stock's unit, and its factor: biomass becomes carbon, and other amounts stay."""
+        if np.isnan(self.hectares):
+            raise InputError(
+                f"A stock is an amount per area, and {self.unit!r} is not. Correct --unit, or use "
+                "`zoo trend`."
+            )
+        self.check_carbon(fraction)
+        if not (self.is_biomass and self.amount):
+            return self, (fraction or CARBON_FRACTION) if self.is_biomass else 1.0
+        mass = re.findall(_MASS, self.amount)[0]
+        area = next(name for name, size in HECTARES.items() if size == self.hectares)
+        return Density.of(f"{mass} C/{area}"), fraction or CARBON_FRACTION
+
     def check_carbon(self, fraction: float | None) -> None:
-        if fraction is None or self.unit is None:
-            return
-        if not re.search(_MASS, self.amount or "") or re.search(_CARBON, self.amount or ""):
+        if fraction is not None and not self.is_biomass:
             raise InputError(
                 f"--carbon-fraction turns dry biomass into carbon, but the unit {self.unit!r} is "
                 "no biomass per area. Leave it out, or correct --unit."
@@ -77,7 +97,8 @@ def totals_table(
     same for an assisted estimate, and others. No bound is below `least`.
     """
     zones, size = zones.copy(), zones["mapped_ha"] / density.hectares
-    table = pd.DataFrame({name: zones.pop(name) for name in ("zone", "area_ha", "mapped_ha")})
+    first = [name for name in ("zone", "time", "area_ha", "mapped_ha") if name in zones]
+    table = pd.DataFrame({name: zones.pop(name) for name in first})
 
     def add_estimate(prefix: str) -> None:
         mean, margin = zones.pop(f"{prefix}mean"), np.nan
@@ -99,15 +120,17 @@ def totals_table(
         for kind, factor in [("carbon", 1), ("co2e", CO2_PER_CARBON)]:
             for bound in _BOUNDS:
                 table[f"{kind}{bound}"] = table[f"total{bound}"] * carbon_fraction * factor
-    notes = zip(table["mapped_ha"] / table["area_ha"].clip(lower=1e-300), own_notes, strict=True)
     return table.assign(
         mean_unit=density.unit,
         total_unit=density.amount,
-        note=[
-            "; ".join(filter(None, [_mapped_note(share), own, density.note]))
-            for share, own in notes
-        ],
+        note=joined_notes(table, own_notes, density.note),
     )
+
+
+def joined_notes(table: pd.DataFrame, notes: Iterable[str], shared: str = "") -> list[str]:
+    """For each zone: how much of it is mapped, its own note, and what holds for all."""
+    pairs = zip(table["mapped_ha"] / table["area_ha"].clip(lower=1e-300), notes, strict=True)
+    return ["; ".join(filter(None, [_mapped_note(share), own, shared])) for share, own in pairs]
 
 
 def _mapped_note(share: float) -> str:
@@ -124,3 +147,11 @@ def summed_means(sums: pd.DataFrame) -> pd.DataFrame:
             "mean": sums["total"] / sums["mapped"].where(sums["mapped"] > 0),
         }
     )
+
+
+def latest_totals(totals: pd.DataFrame) -> pd.DataFrame:
+    """Of a table by date, the rows of the last one that has a map."""
+    if "time" not in totals:
+        return totals
+    last = totals["time"][totals["mapped_ha"] > 0].max()
+    return totals[totals["time"] == last].reset_index(drop=True)

@@ -1,6 +1,7 @@
 """All that a report tells, and the sentences that it opens with."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +9,10 @@ import pandas as pd
 
 from zoo.assessment.diagnostics import Diagnostics
 from zoo.assessment.sensitivity import Sensitivity
+from zoo.dynamics.change.job import Change
 from zoo.explanation.shapley import ShapValues
 from zoo.mapping.totals.estimate import MOST_OUTSIDE
+from zoo.mapping.totals.table import latest_totals
 from zoo.models.posterior import Posterior
 from zoo.report.words import number
 
@@ -31,6 +34,14 @@ class Findings:
     map: Path | None
     totals: pd.DataFrame | None
     posterior: Posterior | None
+    validations: pd.DataFrame | None = None
+    trend: Path | None = None
+    change: Change | None = None
+
+    @cached_property
+    def latest(self) -> pd.DataFrame | None:
+        """The totals of one date: that of `map`."""
+        return None if self.totals is None else latest_totals(self.totals)
 
     @property
     def cautions(self) -> list[str]:
@@ -38,9 +49,9 @@ class Findings:
         return [*self._map_cautions(), *self._plot_cautions()]
 
     def _map_cautions(self) -> list[str]:
-        if self.totals is None:
+        if self.totals is None or self.latest is None:
             return []
-        whole, zones = self.totals.iloc[0], self.totals[1:]
+        whole, zones = self.latest.iloc[0], self.latest[1:]
         cautions = [
             f"{whole['outside_share']:.1%} of the mapped area is outside the area of "
             "applicability: it is unlike the plots, so the stated errors do not hold there."
@@ -51,8 +62,17 @@ class Findings:
             shares = ", ".join(f"{z.zone} ({z.outside_share:.0%})" for z in named.itertuples())
             rest = f" and {len(doubtful) - len(named):,} more" * (len(doubtful) > len(named))
             cautions.append(f"Zones with over a fifth outside: {shares}{rest}.")
-        if unsampled := int(((zones["n_plots"] == 0) & (zones["mapped_ha"] > 0)).sum()):
+        if unsampled := int(zones["note"].str.contains("no plot of its own").sum()):
             cautions.append(f"Zones with no plot of their own: {unsampled:,} of {len(zones):,}.")
+        dates = self.totals[self.totals["zone"] == whole["zone"]]
+        if unvisited := int(dates["note"].str.contains("no plot of this date").sum()):
+            cautions.append(
+                f"Dates with no plot: {unvisited:,} of {len(dates):,}. For those, the error to "
+                "expect is that with dates left out."
+                if self.validations is not None
+                else f"Dates with no plot: {unvisited:,} of {len(dates):,}. Nothing checks that "
+                "the rasters mean the same at those dates."
+            )
         if self.summary["n_units"] < self.summary["n_scored"] / 2:
             cautions.append(
                 f"The plots come in {self.summary['n_units']:,} clusters, and the intervals count "

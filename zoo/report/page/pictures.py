@@ -8,8 +8,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from zoo.report import explanations, maps, models, posteriors, residuals, robustness
+from zoo.report.changes import change_drawings
 from zoo.report.page.findings import Findings
 from zoo.report.totals import plot_totals
+from zoo.report.trends import plot_series, plot_trend
 from zoo.runtime.tasks import map_on_processes
 
 Drawing = Callable[[], Figure]
@@ -53,7 +55,7 @@ def drawings_of(findings: Findings) -> dict[str, Drawing]:
             drawings["group-effects"] = partial(posteriors.plot_group_effects, posterior, unit)
         if findings.map:
             drawings["credible-width"] = partial(maps.plot_map, findings.map, 2)
-    if findings.map and findings.totals is not None:
+    if findings.map and findings.latest is not None:
         drawings |= {
             "map": partial(maps.plot_map, findings.map),
             "prediction": partial(maps.plot_map, findings.map, 0),
@@ -61,8 +63,14 @@ def drawings_of(findings: Findings) -> dict[str, Drawing]:
             "applicability": partial(maps.plot_applicability, findings.map),
             "dissimilarity": partial(maps.plot_dissimilarity, findings.map),
         }
-        if (findings.totals["mapped_ha"] > 0).sum() > 1:
-            drawings["zones"] = partial(plot_totals, findings.totals)
+        if (findings.latest["mapped_ha"] > 0).sum() > 1:
+            drawings["zones"] = partial(plot_totals, findings.latest)
+    if len(summary.get("dates", ())) > 1:
+        drawings["series"] = partial(plot_series, findings.totals, unit)
+    if findings.trend:
+        drawings["trend"] = partial(plot_trend, findings.trend)
+    if findings.change:
+        drawings |= change_drawings(findings.change)
     return drawings
 
 

@@ -1,0 +1,1 @@
+"""Carbon stocks at two dates, and their change by mode."""
