@@ -94,3 +94,82 @@ def test_zones_as_a_frame_with_padded_codes(path):
     zones = geopandas.GeoDataFrame({"zone": ["01"]}, geometry=[box], crs=UTM)
     found = zoo.validate(path, pd.DataFrame({"zone": ["01"], "agb": 3}), target="agb", zones=zones)
     assert found.scores["bias"] == pytest.approx(-2)
+
+
+@pytest.fixture
+def yearly(tmp_path):
+    """The ramp, and 1000 more for each year since 2018. It lacks 2020."""
+    for year in (2018, 2019, 2021):
+        write_tif(tmp_path / f"agb_{year}.tif", ramp() + 1000 * (year - 2018))
+    return tmp_path / "agb_{year}.tif"
+
+
+def test_each_plot_meets_its_own_dates_map(yearly):
+    visits = ["2018-12-31", "2019-01-01", "2020-06-01", "2021-06-01", None, "2022-01-01"]
+    plots = centres([0] * 6, range(6)).assign(agb=5.0, visit=visits)
+    options = {"target": "agb", "crs": UTM, "time": "visit"}
+    with pytest.warns(zoo.ZooWarning, match="1 with no date, 2 with no map of their date"):
+        found = zoo.validate(yearly, plots, **options)
+    assert dict(found.pairs[["date", "map"]].values) == {"2018": 0, "2019": 1001, "2021": 3003}
+    assert list(found.groups["bias"]) == pytest.approx([3989 / 3, -5, 996, 2998])
+    with pytest.warns(zoo.ZooWarning, match="1 outside --dates"):
+        assert list(zoo.validate(yearly, plots, **options, dates="2019..2021").pairs["row"]) == [
+            1,
+            3,
+        ]
+
+
+def test_a_dated_map_needs_time_or_one_date(yearly, path):
+    plots, options = centres([0], [1]).assign(agb=5.0, year=2019), {"target": "agb", "crs": UTM}
+    found = zoo.validate(yearly, plots, **options, dates=2021)
+    assert (found.pairs["map"][0], found.scores["date"]) == (3001, "2021")
+    for map_, more, message in [
+        (yearly, {}, "has 2018, 2019, 2021. Pick one, as in --dates 2021, or name .* --time"),
+        (yearly, {"dates": "2018..2019"}, "--dates names 2018, 2019"),
+        (yearly, {"dates": "2020"}, "--dates names 2020, but"),
+        (path, {"time": "year"}, "has no dates"),
+        (path, {"dates": "2020"}, "has no dates"),
+    ]:
+        with pytest.raises(zoo.InputError, match=message):
+            zoo.validate(map_, plots, **options, **more)
+
+
+def test_dated_maps_against_maps(yearly, path, tmp_path):
+    assert zoo.validate(yearly, path, dates="2019").scores["bias"] == 1000
+    assert zoo.validate(path, yearly, dates="2021").scores["bias"] == -3000
+    assert zoo.validate(yearly, yearly, dates="2019").scores["rmse"] == 0
+    with pytest.raises(zoo.InputError, match="Pick one"):
+        zoo.validate(yearly, path)
+    with pytest.raises(zoo.InputError, match="Give one reference"):
+        zoo.validate(path, sorted(tmp_path.glob("agb_*")))
+    with pytest.raises(zoo.InputError, match="a map: --against does not apply"):
+        zoo.validate(path, path, against=path)
+
+
+def test_zone_statistics_by_zone_and_date(yearly, tmp_path):
+    zones = write_tif(tmp_path / "zones.tif", (1 + ramp() // 200).astype("uint8"))
+    table = pd.DataFrame(
+        {"zone": [3, 3, 1, 1, 9], "year": [2021, 2018, 2020, 2019, 2019], "agb": 1}
+    )
+    with pytest.warns(zoo.ZooWarning, match="1 with no map of their date, 1 not mapped"):
+        found = zoo.validate(yearly, table, target="agb", zones=zones, time="year")
+    assert list(found.pairs["map"]) == pytest.approx([3499.5, 499.5, 1099.5])
+    with pytest.raises(zoo.InputError, match=r"more than once.*--time"):
+        zoo.validate(yearly, table, target="agb", zones=zones, dates="2019")
+    found = zoo.validate(yearly, table[1:3], target="agb", zones=zones, dates="2019")
+    assert list(found.pairs["map"]) == pytest.approx([1499.5, 1099.5])
+
+
+@pytest.mark.filterwarnings("ignore::zoo.ZooWarning")
+def test_washingtons_canopy_cover_by_county_and_year(real_data):
+    """The source gives its own county means of the rasters' one band."""
+    folder = real_data / "fia-washington-annual"
+    found = zoo.validate(
+        folder / "predictors_{year}.tif",
+        folder / "county_year_estimates.csv",
+        target="county_mean_tcc",
+        zones=folder / "zones.gpkg",
+        zone_column="county",
+        time="year",
+    )
+    assert found.scores["n"] == 39 * 10 and found.scores["r2"] > 0.98

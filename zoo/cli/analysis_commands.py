@@ -18,6 +18,10 @@ Folder = Annotated[Path | None, Option(help="The folder to write.", metavar="DIR
 Band = Annotated[str | None, Option(help="The map's band, if it has several.", metavar="NAME")]
 
 
+def _of_tccon(metavar: str, text: str) -> Any:
+    return Option(help=text, metavar=metavar, rich_help_panel="TCCON")
+
+
 @app.command()
 @with_options(*FITTING, *TOTALS)
 def totals(
@@ -84,13 +88,16 @@ def bootstrap(source: Source, out: Folder = None, **options: Any) -> None:
 @app.command()
 @with_options(
     *["target", "unit", "mask", "nodata", "x", "y", "crs", "radius", "cluster", "level"],
-    *["zones", "zone_column", "bins", "jobs", "overwrite"],
+    *["time", "dates", "zones", "zone_column", "bins", "jobs", "overwrite"],
 )
 def validate(
-    map: Annotated[str, Argument(help="Any map, or a study's folder.", metavar="MAP")],
+    map: Annotated[str, Argument(help="Any map, dated or not, or a study.", metavar="MAP")],
     reference: Annotated[
-        str,
-        Argument(help="Plots, another map or, with --zones, zone statistics.", metavar="REFERENCE"),
+        list[str],
+        Argument(
+            help="Plots, another map, TCCON files or, with --zones, zone statistics.",
+            metavar="REFERENCE...",
+        ),
     ],
     out: Annotated[
         Path | None, Option(help="Also write the pairs and figures.", metavar="DIR")
@@ -100,11 +107,23 @@ def validate(
         str | None,
         Option(help="Plots: centre, mean, min or max. Zones: mean or total.", metavar="NAME"),
     ] = None,
+    scale: Annotated[
+        str | None, _of_tccon("X2007|X2019", "By default the study's, or else X2007.")
+    ] = None,
+    min_spectra: Annotated[int | None, _of_tccon("N", "The fewest in a day; by default 5.")] = None,
+    hours: Annotated[
+        float | None, _of_tccon("H", "Only spectra so near to 13:30 local solar time.")
+    ] = None,
+    against: Annotated[
+        str | None, _of_tccon("FILE", "A product, such as CAMS, to score on the same pairs.")
+    ] = None,
+    against_band: Annotated[str | None, _of_tccon("NAME", "That product's variable.")] = None,
     **options: Any,
 ) -> None:
-    """Score any map against independent plots, another map, or zone statistics."""
-    result = zoo.validate(map, reference, out=out, band=band, statistic=statistic, **options)
-    printing.print_agreement(result.scores)
+    """Score any map against independent plots, another map, zone statistics or TCCON."""
+    given = {name: value for name, value in locals().items() if name != "options"}
+    result = zoo.validate(**given, **options)
+    printing.print_agreement(result.scores, result.groups)
     if out:
         print(f"Written to {out}")
 

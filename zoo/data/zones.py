@@ -156,11 +156,11 @@ def band_names(raster: Any, cubes: bool = False) -> list[str]:
     return [band.name for source in first_sources(raster, cubes) for band in source.bands]
 
 
-def renamed(raster: Any, band: str | None, name: str) -> str:
+def renamed(raster: Any, band: str | None, name: str, cubes: bool = False) -> str:
     """`[NAME=]FILE`, with its only band, or the one named, under a name that cannot clash."""
     names = [
         name if band in (None, each) else f"{name}_{place}"
-        for place, each in enumerate(band_names(raster))
+        for place, each in enumerate(band_names(raster, cubes))
     ]
     return f"{','.join(names)}={split_name(raster)[1]}"
 

@@ -11,7 +11,7 @@ from zoo.runtime.errors import InputError
 from zoo.sensors.area import Area
 from zoo.sensors.granules import Granule, Kind
 from zoo.sensors.xco2.cells import Lattice, Sums
-from zoo.sensors.xco2.variables import DAY, Variables
+from zoo.sensors.xco2.variables import ALL, DAY, Rows, Variables
 
 LITE = Kind("OCO-2 or OCO-3 Lite files", (".nc4", ".nc", ".h5"))
 # Each word's place is its code in the file.
@@ -75,7 +75,8 @@ class _Sieve:
 
     def __init__(self, reading: Reading) -> None:
         self._removed, self._left = reading.removed, reading.size
-        self.rows, self.kept = slice(0, reading.size), np.ones(reading.size, bool)
+        self.rows: Rows = ALL
+        self.kept = np.ones(reading.size, bool)
 
     def keep(self, rule: str, passing: np.ndarray) -> bool:
         """Whether any is left."""
@@ -85,8 +86,8 @@ class _Sieve:
         return left > 0
 
     def narrow(self) -> None:
-        self.rows = slice(int(self.kept.argmax()), len(self.kept) - int(self.kept[::-1].argmax()))
-        self.kept = self.kept[self.rows]
+        if self._left < len(self.kept):
+            self.rows, self.kept = np.flatnonzero(self.kept), np.ones(self._left, bool)
 
 
 def read_lite(request: Request, task: Task) -> Reading:
@@ -111,7 +112,7 @@ def read_lite(request: Request, task: Task) -> Reading:
                 return reading
         sieve.narrow()
         rows = sieve.rows
-        seconds = file.seconds(rows)
+        lon, lat, seconds = lon[rows], lat[rows], file.seconds(rows)
         days = np.floor(seconds / DAY)
         sieve.keep("no time", ~np.isnan(days))
         if not sieve.keep("dates", (days >= request.days[0]) & (days <= request.days[1])):
@@ -122,7 +123,8 @@ def read_lite(request: Request, task: Task) -> Reading:
         reading.days = frozenset([first] if first == last else np.unique(times // DAY).tolist())
         if task.replaced:
             sieve.keep("older version", ~np.isin(days, task.replaced))
-        sieve.keep("repeated", _first_seen(file, rows, task.rivals))
+        if task.rivals or _share_a_place(lon, lat):
+            sieve.keep("repeated", _first_seen(file, rows, task.rivals))
         _judge(file, request, sieve, reading)
         xco2, factor = file.ppm(value, rows)
         if sieve.keep("no value", ~np.isnan(xco2)):
@@ -130,7 +132,7 @@ def read_lite(request: Request, task: Task) -> Reading:
             uncertainty = np.full(len(left), np.nan)
             if file.find("xco2_uncertainty"):
                 uncertainty = file.numbers("xco2_uncertainty", rows)[left] * factor
-            keys = request.lattice.keys(days[left], lon[rows][left], lat[rows][left])
+            keys = request.lattice.keys(days[left], lon[left], lat[left])
             reading.sums = Sums.of(keys, xco2[left], uncertainty)
     return reading
 
@@ -173,21 +175,28 @@ def _judge(file: Variables, request: Request, sieve: _Sieve, reading: Reading) -
             sieve.keep(rule, np.isin(file.stored(name, sieve.rows), codes))
 
 
-def _first_seen(file: Variables, rows: slice, rivals: Sequence[Granule]) -> np.ndarray:
+def _share_a_place(lon: np.ndarray, lat: np.ndarray) -> bool:
+    """If none do, none is there twice. That is quicker to tell than to read their numbers."""
+    marks = lat.astype(float) * (1000 * np.pi) + lon
+    marks.sort()
+    return bool((marks[1:] == marks[:-1]).any())
+
+
+def _first_seen(file: Variables, rows: Rows, rivals: Sequence[Granule]) -> np.ndarray:
     """Which soundings are neither earlier in this file nor in one of the others."""
     numbered = bool(file.find("sounding_id"))
     own = _identities(file, rows, numbered)
-    new = np.ones(len(own), bool) if (own[1:] > own[:-1]).all() else ~pd.Index(own).duplicated()
+    new = ~pd.Index(own).duplicated()
     for rival in rivals:
         with rival.open() as opened:
             other = Variables(opened, str(rival))
             both = numbered and bool(other.find("sounding_id"))
-            theirs = _identities(other, slice(None), both)
+            theirs = _identities(other, ALL, both)
         new &= ~np.isin(own if both == numbered else _identities(file, rows, both), theirs)
     return new
 
 
-def _identities(file: Variables, rows: slice, numbered: bool) -> np.ndarray:
+def _identities(file: Variables, rows: Rows, numbered: bool) -> np.ndarray:
     """The soundings' own numbers, or else a hash of their time, place and value."""
     if numbered:
         return file.stored("sounding_id", rows).astype(np.int64, copy=False)

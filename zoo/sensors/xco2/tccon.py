@@ -19,8 +19,13 @@ OVERPASS = 13.5 * 3600
 
 
 def is_tccon(path: PathLike) -> bool:
-    """By its variables. A damaged one goes by its name, so that reading it names the damage."""
+    """A file with its variables, or any folder but Zarr's.
+
+    A damaged file goes by its name, so that reading it names the damage.
+    """
     path = Path(path)
+    if path.is_dir():
+        return not any((path / name).exists() for name in ("zarr.json", ".zgroup", ".zarray"))
     if path.suffix.lower() not in TCCON.suffixes:
         return False
     with suppress(InputError, OSError), Granule(path).open() as file:

@@ -14,11 +14,16 @@ from zoo.runtime.files import PathLike
 from zoo.sensors.granules import Granule, Kind
 from zoo.sensors.xco2.units import SCALES, ppm_factor
 
+type Rows = slice | np.ndarray  # or rising positions
+ALL = slice(None)
 DAY = 86_400
 _STEPS = {"day": DAY, "hour": 3600, "minute": 60, "second": 1}
 _STEPS |= {"millisecond": 1e-3, "microsecond": 1e-6, "nanosecond": 1e-9}
+_CODING = ("_FillValue", "missing_value", "scale_factor", "add_offset")
 # Anything else is a fill value that the file did not declare.
 _POSSIBLE_PPM = (100, 1000)
+# NetCDF keeps a dimension that has no variable as a dataset of zeros, with these words on it.
+_ONLY_AN_AXIS = "not a netCDF variable"
 
 
 class Variables:
@@ -39,12 +44,11 @@ class Variables:
 
     def text(self, attribute: str, name: str | None = None) -> str:
         """An attribute of a variable, or of the file. It is empty if there is none."""
-        owner: Any = self._file if name is None else self._dataset(name)
-        value = owner.attrs.get(attribute, "")
+        value = self._attributes(name).get(attribute, "")
         value = value.flat[0] if isinstance(value, np.ndarray) and value.size else value
         return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
-    def stored(self, name: str, rows: slice = slice(None)) -> np.ndarray:
+    def stored(self, name: str, rows: Rows = ALL) -> np.ndarray:
         if (dataset := self._dataset(name)) is None:
             raise InputError(f"{self.label} lacks {name!r}. Download it with all its variables.")
         self._size = dataset.size if self._size is None else self._size
@@ -53,13 +57,15 @@ class Variables:
                 f"{name!r} in {self.label} has the shape {dataset.shape}, not ({self._size},). "
                 "Download the file again."
             )
-        return dataset[rows]
+        if isinstance(rows, slice):
+            return dataset[rows]
+        return dataset[rows[0] : rows[-1] + 1][rows - rows[0]]
 
-    def numbers(self, name: str, rows: slice = slice(None)) -> np.ndarray:
+    def numbers(self, name: str, rows: Rows = ALL) -> np.ndarray:
         """Unpacked, with NaN for fills. Floats keep their precision, which matters at edges."""
         stored = self.stored(name, rows)
-        attributes = self._file[name].attrs
-        known = set(attributes)
+        attributes = self._attributes(name)
+        known = {key for key in _CODING if key in attributes}
         missing = np.zeros(len(stored), bool)
         for key in known & {"_FillValue", "missing_value"}:
             for fill in np.ravel(attributes[key]):
@@ -71,7 +77,7 @@ class Variables:
         values[missing] = np.nan
         return values
 
-    def seconds(self, rows: slice = slice(None)) -> np.ndarray:
+    def seconds(self, rows: Rows = ALL) -> np.ndarray:
         """The times, since 1970 in UTC."""
         values = self.numbers("time", rows).astype(float, copy=False)
         unit = self.text("units", "time") or "seconds since 1970-01-01"
@@ -100,7 +106,7 @@ class Variables:
             )
         return held[scale]
 
-    def ppm(self, name: str, rows: slice = slice(None)) -> tuple[np.ndarray, float]:
+    def ppm(self, name: str, rows: Rows = ALL) -> tuple[np.ndarray, float]:
         """XCO₂ in ppm, and the factor that took it there."""
         values = self.numbers(name, rows)
         factor = ppm_factor(values, self.text("units", name), f"{name!r} in {self.label}")
@@ -108,10 +114,17 @@ class Variables:
         values[(values < _POSSIBLE_PPM[0]) | (values > _POSSIBLE_PPM[1])] = np.nan
         return values, factor
 
+    def _attributes(self, name: str | None) -> Any:
+        owner: Any = self._file if name is None else self._dataset(name)
+        return owner.attrs
+
     def _dataset(self, name: str) -> h5py.Dataset | None:
         if name not in self._datasets:
             found = self._file.get(name)
-            self._datasets[name] = found if isinstance(found, h5py.Dataset) else None
+            is_variable = isinstance(found, h5py.Dataset) and not (
+                found.is_scale and _ONLY_AN_AXIS in str(found.attrs.get("NAME"))
+            )
+            self._datasets[name] = found if is_variable else None
         return self._datasets[name]
 
 

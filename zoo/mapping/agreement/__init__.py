@@ -1,0 +1,1 @@
+"""Any map against an independent reference: plots, another map, or zone statistics."""
