@@ -112,11 +112,14 @@ class CurveFit:
     ----------
     lever
         The first curve, less all that the controls and the other curves explain of it.
+    axes
+        Orthonormal columns that span what the controls leave of the curves.
     """
 
     coef: np.ndarray
     residuals: np.ndarray
     lever: np.ndarray
+    axes: np.ndarray
 
     @classmethod
     def of(cls, curves: np.ndarray, controls: np.ndarray, y: np.ndarray) -> CurveFit:
@@ -124,5 +127,7 @@ class CurveFit:
         curves, y = left[:, :-1], left[:, -1]
         sizes, directions = np.linalg.eigh(curves.T @ curves)
         told = sizes > _LEAST_LEFT * len(y)
-        coef = directions[:, told] @ (directions[:, told].T @ (curves.T @ y) / sizes[told])
-        return cls(coef, y - curves @ coef, left_by(curves[:, 1:], curves[:, 0]))
+        whitening = directions[:, told] / np.sqrt(sizes[told])
+        axes = curves @ whitening
+        coef = whitening @ (axes.T @ y)
+        return cls(coef, y - curves @ coef, left_by(curves[:, 1:], curves[:, 0]), axes)

@@ -1,6 +1,7 @@
 """Whether a dated target needs a trend under its model. A false one would be a false change."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -34,15 +35,14 @@ def trend_if_it_helps(
         return None
     units = Sample.of(frame.drop(columns=_incomplete_place(frame))).units
     periods = _periods(years_of(frame), trend.curves.harmonics > 0)
-    line = trend.curves.line and _slope_is_sure(trend, frame, y, periods, units)
-    if trend.curves.line and not line:
+    if trend.curves.line and not _slope_is_sure(trend, frame, y, periods, units):
         trend = Trend.learn(controls, frame, y, line=False)
     if trend is None:
         return None
     rows = np.sort(np.random.default_rng(seed).permutation(len(y))[:_MOST_PROBED_ROWS])
-    gains = _forward_gains(controls, frame.iloc[rows], y[rows], line)
+    gains = _forward_gains(trend, frame.iloc[rows], y[rows])
     rows, gains = rows[tested := ~np.isnan(gains)], gains[tested]
-    if line:  # its periods have been counted, and the later ones alone are too few to count again
+    if trend.curves.line:
         return trend if _above_zero(gains, units[rows], FALSE_GAIN) else None
     months = years_of(frame) * 12 // 1
     helps = all(_above_zero(gains, each[rows], FALSE_SLOPE) for each in (units, months))
@@ -68,7 +68,8 @@ def _slope_is_sure(
     if periods.max() < 2 or not (total := fit.lever @ fit.lever):
         return False
     for sets in (periods, units) if units.max() > 1 else (periods,):
-        leverage = np.bincount(sets, fit.lever**2 / total + 1 / len(y))
+        sizes = np.bincount(sets)
+        leverage = sizes / len(y) + sum(np.bincount(sets, axis) ** 2 for axis in fit.axes.T) / sizes
         pulls = np.bincount(sets, fit.lever * fit.residuals) / total
         error = np.linalg.norm(pulls / np.maximum(1 - leverage, 0.05))
         if not abs(fit.coef[0]) > stats.t.isf(FALSE_SLOPE / 2, sets.max()) * error:
@@ -86,14 +87,21 @@ def _above_zero(gains: np.ndarray, sets: np.ndarray, chance: float) -> bool:
     )
 
 
-def _forward_gains(
-    controls: Schema | None, frame: pd.DataFrame, y: np.ndarray, line: bool
-) -> np.ndarray:
-    """How much the term lowers each row's squared error, or NaN where no fold tests it."""
-    gains, tests = np.zeros(len(y)), np.zeros(len(y))
+def _forward_gains(whole: Trend, frame: pd.DataFrame, y: np.ndarray) -> np.ndarray:
+    """How much the term lowers each row's squared error, or NaN where no fold tests it.
+
+    A season alone is learned in each fold. A slope has passed its own test, so the folds only ask
+    whether trees need it: one El Niño in a fold's few years would hide even the rise of CO2.
+    """
+    gains, tests, controls = np.zeros(len(y)), np.zeros(len(y)), whole.controls
     for train, test in forward_splits(years_of(frame)):
         past, future = frame.iloc[train], frame.iloc[test]
-        if (trend := Trend.learn(controls, past, y[train], line)) is None:
+        if whole.curves.line:
+            span = years_of(past).min(), years_of(past).max()
+            trend: Trend | None = replace(whole, drift=replace(whole.drift, span=span))
+        else:
+            trend = Trend.learn(controls, past, y[train], line=False)
+        if trend is None:
             continue
         plain = _probe(controls, past, y[train])(future)
         above = _probe(controls, trend.drift.anomalies(past), trend.leaves(past, y[train]))

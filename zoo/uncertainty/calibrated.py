@@ -18,6 +18,7 @@ from zoo.models.posterior import CREDIBLE_COLUMNS
 from zoo.runtime.errors import InputError
 from zoo.uncertainty.applicability import APPLICABILITY_COLUMNS, Applicability
 from zoo.uncertainty.conformal import conformal_quantile, plots_needed
+from zoo.uncertainty.forecast import forecast_sd, learn_wander, trend_under
 from zoo.uncertainty.scale import learn_scale
 from zoo.validation.folds import Folds, make_folds
 from zoo.validation.knndm import InnerFolds
@@ -32,7 +33,8 @@ class Calibrated(FrameRegressor):
 
     A model's own intervals keep their shape and are stretched to reach the level. A target that
     is never negative gets no negative prediction or bound. For a class that training never saw,
-    the interval also spans the central `level` of the training targets.
+    the interval also spans the central `level` of the training targets. Under a trend, it widens
+    beyond the training dates.
 
     Parameters
     ----------
@@ -134,7 +136,7 @@ class Calibrated(FrameRegressor):
         return self.estimator_, self.lower_limit_
 
     def set_state(self, state: dict[str, Any]) -> None:
-        super().set_state(dict.fromkeys(_SINCE_FORMAT_2) | state)
+        super().set_state(dict.fromkeys([*_SINCE_FORMAT_2, "wander_"]) | state)
 
     def _predict(self, frame: pd.DataFrame) -> np.ndarray:
         values = self._where_usable(frame, 1, lambda rows: self.estimator_.predict(rows)[None])
@@ -182,6 +184,8 @@ class Calibrated(FrameRegressor):
         )
         self.groups_ = self._calibrated_groups(frame, folds)
         self.group_effect_ = 0.0 if self.groups_ is None else self._group_effect(frame)
+        trend = trend_under(self.estimator_)
+        self.wander_ = trend and learn_wander(trend, frame, y)
         self.applicability_ = self._learn_applicability(frame, folds)
 
     def _calibrated_groups(self, frame: pd.DataFrame, folds: Folds) -> list[str] | None:
@@ -244,6 +248,9 @@ class Calibrated(FrameRegressor):
         if self.groups_ is not None:
             new = class_codes(frame[GROUP], self.groups_) < 0 if GROUP in frame else True
             below = above = np.hypot(above, new * ndtri((1 + level) / 2) * self.group_effect_)
+        if self.wander_ is not None and (trend := trend_under(self.estimator_)):
+            extra = ndtri((1 + level) / 2) * forecast_sd(trend, self.wander_, frame)
+            below, above = np.hypot(below, extra), np.hypot(above, extra)
         values = np.array([prediction, prediction - below, prediction + above])
         if self.schema_.categories and (unseen := self.schema_.unseen(frame)).any():
             tails = [50 * (1 - level), 50 * (1 + level)]
@@ -257,6 +264,10 @@ class Calibrated(FrameRegressor):
         return np.maximum([prediction - lower, upper - prediction], self.least_spread_)
 
     def _scale_inputs(self, frame: pd.DataFrame, prediction: np.ndarray) -> np.ndarray:
+        if trend := trend_under(self.estimator_):
+            # Or every later date would get the scale of the highest and latest training rows.
+            prediction = trend.leaves(frame, prediction)
+            frame = trend.drift.anomalies(frame).assign(**dict.fromkeys(trend.drift.clocks, 0.0))
         matrix = self.encoder_.matrix(frame, np.float32, spare=1)
         matrix[:, -1] = prediction
         return matrix
