@@ -9,6 +9,7 @@ from affine import Affine
 from pyproj import CRS
 from rasterio.windows import Window
 
+from zoo.data.cube_files import NETCDF_LOCK, XARRAY_LABEL
 from zoo.data.grid import Grid
 from zoo.data.ground import LON_LAT, parse_crs
 from zoo.data.sources import Band
@@ -20,7 +21,7 @@ _AXES = [("y", "x"), ("lat", "lon"), ("latitude", "longitude")]
 class ArraySource:
     """Bands are a Dataset's variables, or a DataArray's slices along its third dimension."""
 
-    label = "the xarray input"
+    label = XARRAY_LABEL
     block_shape = (1, 1)
 
     def __init__(self, data: xr.Dataset | xr.DataArray) -> None:
@@ -49,7 +50,9 @@ class ArraySource:
         self.grid = Grid(_crs(data, self.dims), Affine(dx, 0, left, 0, dy, top), len(y), len(x))
 
     def read(self, bands: Sequence[Band], window: Window) -> tuple[np.ndarray, None]:
-        return np.stack([self._layers[b.index][window.toslices()].values for b in bands]), None
+        with NETCDF_LOCK:  # it may come lazily from such a file
+            values = [self._layers[band.index][window.toslices()].values for band in bands]
+        return np.stack(values), None
 
     def close(self) -> None:
         """The array is the caller's."""

@@ -9,7 +9,7 @@ import pandas as pd
 from rasterio.windows import Window
 
 from zoo.data.cube_fields import Field
-from zoo.data.cube_times import DAY, SECOND, is_subdaily, spans
+from zoo.data.cube_times import DAY, HOUR, SECOND, is_subdaily, spans
 from zoo.data.dates import Date, span_of
 from zoo.data.nodata import Nodata
 from zoo.runtime.errors import InputError, listing
@@ -20,6 +20,7 @@ _ACCUMULATED = {
     *("tp", "cp", "lsp", "sf", "smlt", "e", "es", "pev", "ro", "sro", "ssro"),
     *("ssr", "ssrd", "str", "strd", "fdir", "tisr", "tsr", "ttr", "slhf", "sshf"),
 }
+_ERA5_LAND_CELL = 0.1
 _ACCUMULATED_UNITS = ("m", "m of water equivalent", "J m**-2")
 
 
@@ -39,7 +40,7 @@ class CubeBand:
         self.label, self.grid = first.name, first.layout.grid
         self.dates: list[Date] = []
         self.notes: list[str] = []
-        self.is_running = self.is_accumulated = False
+        self.is_running = self.is_accumulated = self._stamps_ends = False
         self.is_categorical = bool({"flag_values", "flag_masks"} & set(first.variable.attrs))
         self._fills = Nodata()
         self._check_files()
@@ -71,24 +72,24 @@ class CubeBand:
         if categorical or self.is_categorical:
             return next(self._values(members[len(members) // 2 :][:1], window))[0]
         if self.is_running:
-            hours = (self._stamps[members[-1]] - date.start.to_datetime64()) / (3600 * SECOND)
+            hours = (self._stamps[members[-1]] - date.start.to_datetime64()) / HOUR
             return _mean(self._values(members[-1:], window)) / float(hours)
         return _mean(self._values(members, window))
 
     def grows_all_day(self) -> bool:
-        """Whether, on a few days in the middle of the grid, amounts almost only rise."""
-        height, width = min(self.grid.height, 64), min(self.grid.width, 64)
-        window = Window(
-            (self.grid.width - width) // 2, (self.grid.height - height) // 2, width, height
-        )
+        """Whether amounts rise far more than they fall, on a few days in a strip of the grid."""
+        height = min(self.grid.height, 16)
+        window = Window(0, (self.grid.height - height) // 2, self.grid.width, height)
         rises = falls = 0.0
-        for date in self.dates[:: max(1, len(self.dates) // 3)]:
-            members = self._members(date)
-            steps = [_mean(self._values(members[i : i + 1], window)) for i in range(len(members))]
+        for members in self._groups[:: max(1, len(self.dates) // 3)]:
+            steps = [_mean(self._values(step, window)) for step in members[:, None]]
             changes = np.diff(np.abs(steps), axis=0)
             rises, falls = rises + changes[changes > 0].sum(), falls - changes[changes < 0].sum()
-        # Amounts of single hours fall as much as they rise.
-        return rises > 4 * falls
+        if abs(self.grid.transform.a - _ERA5_LAND_CELL) < 1e-6:
+            return rises >= 1.5 * falls
+        # A morning's sunshine only rises too, so elsewhere it takes the whole day to tell.
+        hours = np.ptp(self._stamps[max(self._groups, key=len)]) / HOUR
+        return hours > 20 and rises > 4 * falls
 
     def _members(self, date: Date) -> np.ndarray:
         return self._groups[bisect_right(self.dates, date.start, key=lambda d: d.start) - 1]
@@ -130,9 +131,9 @@ class CubeBand:
         usual = np.sort(counts)[len(counts) // 2] if subdaily else 1
         kept = counts >= LEAST_SHARE_OF_A_DAY * usual
         short = counts < usual
-        if self.is_accumulated:  # files run from 00:00 to 23:00, so their ends are always short
+        if self._stamps_ends:  # files run from 00:00 to 23:00, so their ends are always short
             short[0] &= counts[0] > 1
-            short[-1] &= counts[-1] < usual - 1
+            short[-1] &= counts[-1] < usual - 1 or not kept[-1]
         for which, fate in [
             (short & ~kept, "is left out"),
             (short & kept, "takes the others' mean"),
@@ -150,7 +151,8 @@ class CubeBand:
         kind = variable.text("GRIB_stepType")
         listed = variable.name in _ACCUMULATED and variable.text("units") in _ACCUMULATED_UNITS
         self.is_accumulated = kind == "accum" or listed
-        return (self._stamps - SECOND * self.is_accumulated).astype("datetime64[D]")
+        self._stamps_ends = self.is_accumulated or kind in ("avg", "max", "min")
+        return (self._stamps - SECOND * int(self._stamps_ends)).astype("datetime64[D]")
 
 
 def _mean(parts: Iterator[np.ndarray]) -> np.ndarray:

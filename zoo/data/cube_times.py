@@ -10,6 +10,7 @@ from zoo.data.cube_files import Store, Variable
 from zoo.runtime.errors import InputError
 
 DAY = np.timedelta64(1, "D")
+HOUR = np.timedelta64(1, "h")
 SECOND = np.timedelta64(1, "s")
 _LONGEST_COMPOSITE = 32  # days
 
@@ -72,7 +73,9 @@ def _decoded(values: np.ndarray, time: Variable, label: str) -> np.ndarray:
         if months := {"month": 1, "year": 12}.get(unit.lower().rstrip("s")):
             first = _converted(cftime.num2date([0], f"days since {origin}", kind), label)
             later = np.floor(values + 1e-6).astype(int) * months
-            return (first.astype("datetime64[M]") + later).astype("datetime64[s]")
+            return (first.astype("datetime64[M]") + later.astype("timedelta64[M]")).astype(
+                "datetime64[s]"
+            )
         if unit == "nanoseconds":
             values, units = values // 1000, f"microseconds since {origin}"
         return _converted(cftime.num2date(values, units, kind), label)
@@ -89,8 +92,8 @@ def _converted(times: np.ndarray, label: str) -> np.ndarray:
     """A model's calendar keeps its year, month and day, so one without leap days has holes."""
     parts = np.array([[t.year, t.month, t.day] for t in times], int).reshape(-1, 3)
     months = (12 * (parts[:, 0] - 1970) + parts[:, 1] - 1).astype("datetime64[M]")
-    days = months.astype("datetime64[D]") + (parts[:, 2] - 1)
-    last = (months + 1).astype("datetime64[D]") - 1
+    days = months.astype("datetime64[D]") + (parts[:, 2] - 1) * DAY
+    last = _end(months) - DAY
     if (days > last).any() and len(np.unique(months)) < len(np.unique(parts, axis=0)):
         _, month, day = parts[np.argmax(days > last)]
         raise InputError(
@@ -111,7 +114,7 @@ def is_subdaily(stamps: np.ndarray) -> bool:
 
 def spans(stamps: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The first day of each rising step of a day or more, and the day after its last."""
-    if np.isnat(bounds).any() or (bounds[:, 1] - bounds[:, 0] < DAY * 1.0 - 3600 * SECOND).all():
+    if np.isnat(bounds).any() or (bounds[:, 1] - bounds[:, 0] < 23 * HOUR).all():
         days, back = np.unique(stamps.astype("datetime64[D]"), return_inverse=True)
         # Composites are stamped at midnight or noon. Any other hour is that of an overpass.
         is_overpass = (stamps.astype(int) % 43_200 % 43_199 != 0).any()
@@ -129,10 +132,10 @@ def _inferred(days: np.ndarray, is_overpass: bool) -> tuple[np.ndarray, np.ndarr
         return days, days + DAY
     gaps = np.diff(days) / DAY
     years, months = days.astype("datetime64[Y]"), days.astype("datetime64[M]")
-    in_month = min(np.ptp(days - months), np.ptp(days - (months + 1))) / DAY
+    in_month = min(np.ptp(days - months), np.ptp(days - _end(months))) / DAY
     for periods, fits in [(years, gaps.min() >= 300), (months, gaps.min() >= 28 and in_month <= 3)]:
         if fits and len(np.unique(periods)) == len(days):
-            return periods.astype(days.dtype), (periods + 1).astype(days.dtype)
+            return periods.astype(days.dtype), _end(periods)
     # Composites start afresh each year, so the gap at its end says nothing of their length.
     inner = gaps[years[1:] == years[:-1]] if len(np.unique(years)) < len(days) else gaps
     step = int(np.median(inner[inner < 1.5 * inner.min()]))
@@ -140,9 +143,15 @@ def _inferred(days: np.ndarray, is_overpass: bool) -> tuple[np.ndarray, np.ndarr
     if is_overpass or uneven or not 1 < step <= _LONGEST_COMPOSITE:
         return days, days + DAY
     if (starts := _modis_starts(days, step)) is not None:
-        return starts, np.minimum(starts + step, (years + 1).astype(days.dtype))
+        return starts, np.minimum(starts + step * DAY, _end(years))
     lengths = np.where(gaps < 1.5 * step, gaps, step)
-    return days, days + np.append(lengths, step).astype(int)
+    return days, days + np.append(lengths, step).astype(int) * DAY
+
+
+def _end(periods: np.ndarray) -> np.ndarray:
+    """The day after each month or year."""
+    unit, _ = np.datetime_data(periods.dtype)
+    return (periods + np.timedelta64(1, unit)).astype("datetime64[D]")  # type: ignore[call-overload]
 
 
 def _modis_starts(days: np.ndarray, step: int) -> np.ndarray | None:
@@ -153,6 +162,6 @@ def _modis_starts(days: np.ndarray, step: int) -> np.ndarray | None:
     counted = day[0] < step or (np.diff(days) / DAY % step).any()
     # Aqua's 16-day composites start on the middle days of Terra's.
     shifted = {8: [{3}, {4}, {7}], 16: [{7}, {15}]}.get(step, [])
-    starts = days - day % step
+    starts = days - day % step * DAY
     fits = (phases == {0} and step in (4, 8, 16)) or (counted and phases in shifted)
     return starts if fits and len(np.unique(starts)) == len(days) else None

@@ -18,6 +18,7 @@ from zoo.runtime.tasks import map_on_threads
 
 CHUNK = 512
 MOST_WAITING_BYTES = 128 * 2**20
+_ZLIB_HEADER = b"\x78\x01"
 Blocks = Iterable[tuple[int, Window, np.ndarray]]
 
 
@@ -78,7 +79,7 @@ def write_cube(
             variables = [file[name] for name in stored]
             across = grid.height // shape[0] + 1, grid.width // shape[1] + 1
             written = np.zeros((len(dates), *across), bool)
-            for chunk, packed in map_on_threads(_deflate, _chunks(blocks, grid, shape)):
+            for chunk, packed in map_on_threads(_packed, _chunks(blocks, grid, shape)):
                 window = chunk.window
                 key = chunk.position, window.row_off // shape[0], window.col_off // shape[1]
                 for variable, values, data in zip(variables, chunk.values, packed, strict=True):
@@ -121,14 +122,24 @@ def _chunks(blocks: Blocks, grid: Grid, shape: tuple[int, int]) -> Iterator[_Chu
     yield from waiting.values()
 
 
-def _deflate(chunk: _Chunk) -> tuple[_Chunk, list[bytes]]:
-    """HDF5's shuffle and deflate filters. On shuffled floats, a search beyond runs gains little."""
-    packed = []
-    for band in chunk.values:
-        packer = zlib.compressobj(1, strategy=zlib.Z_RLE)
-        shuffled = np.ascontiguousarray(band.view(np.uint8).reshape(-1, 4).T)
-        packed.append(packer.compress(shuffled.data) + packer.flush())
-    return chunk, packed
+def _packed(chunk: _Chunk) -> tuple[_Chunk, list[bytes]]:
+    return chunk, [_deflated(band) for band in chunk.values]
+
+
+def _deflated(band: np.ndarray) -> bytes:
+    """What HDF5's shuffle and deflate filters would store, in a fraction of their time.
+
+    Shuffling gathers the floats' first bytes, then their second, and so on. Only runs are looked
+    for in them, and the low bytes are stored as they are if they are noise.
+    """
+    planes = np.ascontiguousarray(band.view(np.uint8).reshape(-1, 4).T)
+    parts = [_ZLIB_HEADER]
+    for number, plane in enumerate(planes):
+        is_noise = number < 2 and np.count_nonzero(plane[1:] == plane[:-1]) < 0.05 * len(plane)
+        packer = zlib.compressobj(int(not is_noise), wbits=-zlib.MAX_WBITS, strategy=zlib.Z_RLE)
+        ending = zlib.Z_FINISH if number == 3 else zlib.Z_SYNC_FLUSH
+        parts += [packer.compress(plane.data), packer.flush(ending)]
+    return b"".join([*parts, zlib.adler32(planes.data).to_bytes(4)])
 
 
 def _lay_out(

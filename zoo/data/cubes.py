@@ -15,6 +15,7 @@ from zoo.data.cube_fields import Field, fields_of, mapped_variables
 from zoo.data.cube_files import OUR_DATES, XARRAY_LABEL, Store, XarrayStore, cube_paths, open_stores
 from zoo.data.dates import Date
 from zoo.data.inputs import shared_dates
+from zoo.data.series import files_by_date, is_pattern
 from zoo.data.sources import Band, Source, split_name, with_names
 from zoo.runtime.errors import InputError, listing, warn
 
@@ -105,7 +106,14 @@ def open_cube(raster: Any) -> Cube | None:
     if hasattr(raster, "dims"):
         return _cube(XARRAY_LABEL, [], [XarrayStore(raster)], None)
     name, label = split_name(os.fspath(raster))
-    return cube_of_files(label, cube_paths(label), name)
+    if not is_pattern(label):
+        return cube_of_files(label, cube_paths(label), name)
+    # Files that hold several steps each are dated by those, and others by their names.
+    paths = list(files_by_date(label).values())
+    if not (paths and (first := open_cube(paths[0]))):
+        return None
+    first.close()
+    return cube_of_files(label, paths, name)
 
 
 def cube_of_files(label: str, paths: list[str], name: str | None) -> Cube | None:

@@ -22,6 +22,13 @@ class Grid:
     def whole(self) -> Window:
         return Window(0, 0, self.width, self.height)
 
+    @property
+    def circles_globe(self) -> bool:
+        """Whether its last column lies beside its first."""
+        t = self.transform
+        in_degrees = self.crs is not None and self.crs.is_geographic and not (t.b or t.d)
+        return in_degrees and abs(360 / abs(t.a) - self.width) < 0.05
+
     def coordinates(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """x and y of positions in cells, where a cell's centre is its index plus a half."""
         return _apply(self.transform, columns, rows)

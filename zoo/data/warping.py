@@ -1,7 +1,5 @@
 """Bringing a source's values onto another grid, the same whichever window asks for them."""
 
-from collections.abc import Callable
-
 import numpy as np
 from rasterio.crs import CRS
 from rasterio.enums import Resampling
@@ -10,12 +8,12 @@ from rasterio.windows import Window, intersect, intersection
 
 from zoo.data.grid import Grid, slices_within
 from zoo.data.ground import reproject_points
+from zoo.data.separable import Reader, Separable
 from zoo.runtime.errors import InputError
 
 # GDAL's results depend slightly on the window, so it always gets the tiles of one fixed tiling.
 TILE = 256
 MOST_SOURCE_CELLS = 2048**2
-Reader = Callable[[Window], np.ndarray]
 
 
 class Alignment:
@@ -29,9 +27,13 @@ class Alignment:
         if self.offset is None:
             middle = np.add([[0, 1, 0], [0, 0, 1]], [[target.height / 2], [target.width / 2]])
             rows, columns = self._in_source(*middle)
+            columns = self._unwrapped(columns, columns[0])
             cells = np.hypot(rows[1:] - rows[0], columns[1:] - columns[0]).mean()
             self._source_cells_across = float(cells) if np.isfinite(cells) else 1.0
-            self._tile = TILE
+            self._separable = None
+            if Separable.fits(source, target):
+                self._separable = Separable(source, target, self.resampling is Resampling.average)
+            self._tile = 4 * TILE if self._separable else TILE
             while self._tile > 1 and (self._tile * cells) ** 2 > MOST_SOURCE_CELLS:
                 self._tile //= 2
 
@@ -60,10 +62,23 @@ class Alignment:
                 out[:, *slices_within(there, wanted)] = read(there)
             return
         for tile in self.target.blocks((self._tile, self._tile), window):
-            if (around := self._source_window(tile)) is not None:
-                shared = intersection(tile, window)
-                warped = self._warp(read(around), around, tile, categorical)
+            shared = intersection(tile, window)
+            if self._separable:  # which gives the same values in any window
+                if (warped := self._separable.warp(shared, read, categorical)) is not None:
+                    out[:, *slices_within(shared, window)] = warped
+            elif (around := self._source_window(tile)) is not None:
+                warped = self._warp(self._read_around(read, around), around, tile, categorical)
                 out[:, *slices_within(shared, window)] = warped[:, *slices_within(shared, tile)]
+
+    def _read_around(self, read: Reader, window: Window) -> np.ndarray:
+        """Columns beyond one side of a global source come from the other."""
+        rows, (left, right) = window.toranges()
+        width = self.source.width
+        parts = [
+            read(Window.from_slices(rows, (max(left - start, 0), min(right - start, width))))
+            for start in range(left - left % width, right, width)
+        ]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
 
     def _warp(
         self, values: np.ndarray, around: Window, tile: Window, categorical: list[bool]
@@ -105,7 +120,25 @@ class Alignment:
         lattice = np.meshgrid(np.linspace(top, bottom, 17), np.linspace(left, right, 17))
         rows, columns = self._in_source(*(axis.ravel() for axis in lattice))
         placed = np.isfinite(rows) & np.isfinite(columns)
-        return self.source.window_around(rows[placed], columns[placed], 3) if placed.any() else None
+        if not placed.any():
+            return None
+        rows, columns = rows[placed], columns[placed]
+        unwrapped = self._unwrapped(columns, columns[len(columns) // 2])
+        around = self.source.window_around(rows, columns, 3)
+        if around is None or not self.source.circles_globe:
+            return around
+        left, right = int(np.floor(unwrapped.min())) - 3, int(np.ceil(unwrapped.max())) + 3
+        if np.ptp(unwrapped) > self.source.width / 2:  # as around a pole
+            left = round((-180 - self.source.transform.c) / self.source.transform.a) - 3
+            right = left + self.source.width + 6
+        return Window(left, around.row_off, right - left, around.height)
+
+    def _unwrapped(self, columns: np.ndarray, near: float) -> np.ndarray:
+        """Without the jump at a global source's first longitude."""
+        if not self.source.circles_globe:
+            return columns
+        with np.errstate(invalid="ignore"):
+            return columns - self.source.width * np.round((columns - near) / self.source.width)
 
     def _in_source(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         x, y = self.target.coordinates(rows, columns)
