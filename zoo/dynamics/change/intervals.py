@@ -1,6 +1,6 @@
 """The interval of a mapped change. docs/change.md derives it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy.stats import t as student_t
 
 from zoo.data.dates import Date
 from zoo.data.sampling import sample_cells
+from zoo.dynamics.change.persistence import Persistence
 from zoo.dynamics.change.plots import Check, check_by
 from zoo.dynamics.change.stocks import Stocks
 from zoo.mapping.totals import errors, estimate
@@ -28,7 +29,7 @@ class ChangeErrors:
     stocks: Stocks
     evidence: Evidence
     dates: tuple[Date, Date]
-    persistence: float
+    persistence: Persistence
     level: float
 
     def by_zone(self) -> pd.DataFrame:
@@ -140,10 +141,8 @@ class ChangeErrors:
     @cached_property
     def _parts(self) -> pd.DataFrame:
         plots = self.evidence.plots
-        correlation = estimate.learn_correlation(self.zoned, {None: self.sums}, plots)
-        scale = self._weight * np.sqrt(2 * (1 - self.persistence))
-        scaled = replace(plots, residual=scale * plots.residual, reach=scale * plots.reach)
-        return estimate.sampled_variances(self.sums, self._probes, scaled, correlation)
+        correlation = self.persistence.of_changes(*estimate.distances(self.zoned, self.sums.cells))
+        return estimate.sampled_variances(self.sums, self._probes, plots, correlation, True)
 
     @cached_property
     def _zone_refits(self) -> np.ndarray:
@@ -186,10 +185,10 @@ class ChangeErrors:
 
     @cached_property
     def _unseen_share(self) -> float:
-        """A model misses from none to 1 − R² of a change: this is the root mean square."""
+        """Predictions are drawn toward the mean, so they can miss about 1 − R² of a change."""
         unexplained = np.mean(self.evidence.plots.residual**2) / self.evidence.y.var()
-        return float(min(unexplained, 1) / np.sqrt(3))
+        return float(min(unexplained, 1))
 
     def _extrapolation(self, outside: pd.Series) -> np.ndarray:
         variance = estimate.extrapolation_variance(outside, self.evidence)
-        return variance * self._weight**2 * min(1, 2 * (1 - self.persistence))
+        return variance * self._weight**2 * min(1, 2 * (1 - self.persistence.of_a_cell))

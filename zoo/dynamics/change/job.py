@@ -10,7 +10,7 @@ from zoo.data.dates import Date
 from zoo.data.zones import Zones
 from zoo.dynamics.change.intervals import ChangeErrors
 from zoo.dynamics.change.modes import layers_to_sum
-from zoo.dynamics.change.plots import persistence_of
+from zoo.dynamics.change.persistence import Persistence
 from zoo.dynamics.change.stocks import Stocks
 from zoo.dynamics.change.tables import change_table, comparison_table, rows_of_sets
 from zoo.mapping.totals.evidence import Evidence
@@ -47,9 +47,11 @@ def measure_change(
     facts = {"from": str(start or "before"), "to": str(end or "after")}
     persistence, errors, comparison = None, None, None
     if evidence and start and end:
-        persistence = persistence_of(evidence, end.years - start.years)
+        persistence = Persistence(evidence.plots, evidence.years, end.years - start.years)
     tags = facts | ({} if persistence is None else {"interval_level": level})
-    if (share := stocks.write(path, density.unit, tags, persistence)) > _MOST_LEFT_OUT:
+    if (
+        share := stocks.write(path, density.unit, tags, persistence and persistence.of_a_cell)
+    ) > _MOST_LEFT_OUT:
         warn(
             f"{share:.0%} of the cells have a value at one date only, and are left out. If they "
             "were cleared or planted, --cover counts them."

@@ -6,26 +6,6 @@ import numpy as np
 import pandas as pd
 
 from zoo.mapping.totals.assisted import FEWEST_UNITS
-from zoo.mapping.totals.evidence import Evidence
-
-_MOST_PERSISTENCE = 0.98
-
-
-def persistence_of(evidence: Evidence, span: float) -> float:
-    """The correlation of a place's errors at dates `span` years apart, from remeasured plots.
-
-    Without such plots it is 0, which gives the widest intervals.
-    """
-    plots = evidence.plots
-    visits = pd.DataFrame({"z": plots.residual / plots.reach, "year": evidence.years})
-    visits = visits.groupby([*plots.points.round(1).T, "year"])["z"].mean().reset_index("year")
-    first, last = (visits[~visits.index.duplicated(end)] for end in ("first", "last"))
-    gaps = last["year"] - first["year"]
-    if (again := gaps > 0).sum() < FEWEST_UNITS:
-        return 0.0
-    alike = 1 - np.mean((last["z"] - first["z"])[again] ** 2) / 2 / plots.sd_per_reach**2
-    # Over a longer time than the plots saw, errors drift further apart.
-    return float(np.clip(alike, 0, _MOST_PERSISTENCE) ** max(1, span / gaps[again].mean()))
 
 
 @dataclass(frozen=True)

@@ -75,11 +75,13 @@ def residual_variance(
     probes: Probes,
     samples: np.ndarray,
     sums: pd.DataFrame,
+    in_proportion: bool = False,
 ) -> np.ndarray:
     """The variance of each zone's mean error, less the mean error at the plots.
 
     Fitting takes the plots' mean error out of the map, and the refits count its chance part. What
     is left is correlated error that a zone has and the plots do not share, and each cell's own.
+    `in_proportion` brings the plots' errors to each zone's own size.
     """
     scale, mapped = plots.sd_per_reach, sums["mapped"].to_numpy()
     mean_sd = scale * sums["reach"].to_numpy() / mapped
@@ -106,7 +108,9 @@ def residual_variance(
             if len(part)
         ]
     )
-    return own + np.maximum((mean_sd**2 - own) * within - 2 * shared + among_plots, 0)
+    size = mean_sd / sd.mean() if in_proportion else 1
+    between = size**2 * among_plots - 2 * size * shared
+    return own + np.maximum((mean_sd**2 - own) * within + between, 0)
 
 
 @lru_cache(1)  # the same for every date

@@ -33,7 +33,8 @@ def estimate_means(
     bias = errors.bias_variance(plots, members, len(zones))
     of_dates, of_other_dates = errors.date_variances(plots)
     sampled = np.bincount(members["zone"], minlength=len(zones)) > 0
-    correlation, results = learn_correlation(zoned, sums, plots), {}
+    cells = max((each.cells for each in sums.values()), key=len)
+    correlation, results = plots.correlation(*distances(zoned, cells)), {}
     for date, probes in _probes(zoned, sums, evidence):
         table, dated = sums[date].table, evidence.plots_of(date)
         own, codes = codes[: len(table)], codes[len(table) :]
@@ -59,12 +60,10 @@ def estimate_means(
     return results
 
 
-def learn_correlation(
-    zoned: ZonedMap, sums: ByDate[ZoneSums], plots: errors.PlotErrors
-) -> Correlation:
-    cells = max((each.cells for each in sums.values()), key=len)
-    reach = float(np.linalg.norm(np.ptp(points_of(zoned, cells), axis=0)))
-    return plots.correlation(2 * zoned.areas.side, reach / 2)
+def distances(zoned: ZonedMap, cells: np.ndarray) -> tuple[float, float]:
+    """The shortest and the longest range of a correlation that matters among these cells."""
+    across = float(np.linalg.norm(np.ptp(points_of(zoned, cells), axis=0)))
+    return 2 * zoned.areas.side, across / 2
 
 
 def points_of(zoned: ZonedMap, cells: np.ndarray) -> np.ndarray:
@@ -73,7 +72,11 @@ def points_of(zoned: ZonedMap, cells: np.ndarray) -> np.ndarray:
 
 
 def sampled_variances(
-    sums: ZoneSums, probes: errors.Probes, plots: errors.PlotErrors, correlation: Correlation
+    sums: ZoneSums,
+    probes: errors.Probes,
+    plots: errors.PlotErrors,
+    correlation: Correlation,
+    in_proportion: bool = False,
 ) -> pd.DataFrame:
     """The `model` and `residual` parts of each zone's mean, from its sample of cells."""
     table = sums.table
@@ -83,7 +86,7 @@ def sampled_variances(
         variances.loc[rows, "model"] = errors.model_variance(probes, samples, n_cells)
         with one_blas_thread():
             variances.loc[rows, "residual"] = errors.residual_variance(
-                plots, correlation, probes, samples, table.loc[rows]
+                plots, correlation, probes, samples, table.loc[rows], in_proportion
             )
     return variances
 
