@@ -1,6 +1,7 @@
 """Pictures of trends: their map, and zones' means through time."""
 
 import math
+import textwrap
 
 import matplotlib
 import numpy as np
@@ -68,7 +69,8 @@ def plot_series(table: pd.DataFrame, unit: str | None = None) -> Figure:
         for place, (axes, (zone, own)) in enumerate(zip(panels, zones, strict=False)):
             _draw_zone(axes, own)
             _time_axis(axes, table["at"], 8 if columns == 1 else 5 if columns < 4 else 3)
-            axes.set_title(short(zone, 110 // columns), loc="left", fontsize=9)
+            room = 110 // columns
+            axes.set_title(textwrap.fill(short(zone, 2 * room), room), loc="left", fontsize=9)
             axes.tick_params(labelsize=8, labelbottom=place >= len(zones) - columns)
             axes.xaxis.get_offset_text().set(visible=place >= len(zones) - columns, fontsize=8)
         for axes in panels[len(zones) :]:
@@ -111,17 +113,19 @@ def _draw_zone(axes: Axes, rows: pd.DataFrame) -> None:
         # A value between two gaps has no line to show it.
         alone = (mean.shift(1).isna() & mean.shift(-1).isna()).to_numpy()
         marked = alone | (part is past and len(part) <= _MOST_MARKERS)
-        axes.plot(at, mean, dashes, c=colour, lw=1.2, marker="o", ms=2.5, markevery=marked)
+        width = 1.2 if len(part) <= 2 * _MOST_MARKERS else 0.7
+        axes.plot(at, mean, dashes, c=colour, lw=width, marker="o", ms=2.5, markevery=marked)
         if lower.notna().any():
             axes.fill_between(at, lower, upper, color=colour, alpha=0.2, lw=0)
             axes.vlines(at[alone], lower[alone], upper[alone], colour, alpha=0.4)
     axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     axes.ticklabel_format(axis="y", useOffset=False)
     axes.grid(axis="y", color="0.92")
+    axes.set_axisbelow(True)
 
 
 def _time_axis(axes: Axes, at: pd.Series, most_ticks: int) -> None:
-    if (margin := (at.max() - at.min()) / 25) * 0 != margin:
+    if margin := (at.max() - at.min()) / 25:
         axes.set_xlim(at.min() - margin, at.max() + margin)
     if at.dtype.kind == "M":
         locator = AutoDateLocator(minticks=2, maxticks=most_ticks + 1)

@@ -7,7 +7,8 @@ class Discoveries:
     """Counts of each distinct p. A rank test gives few, however many cells there are."""
 
     def __init__(self) -> None:
-        self.values, self.counts = np.zeros(0, np.float32), np.zeros(0)
+        self.values = np.zeros(0, np.float32)
+        self.counts: np.ndarray = np.zeros(0)
 
     def add(self, p: np.ndarray) -> None:
         values, counts = np.unique(p[~np.isnan(p)], return_counts=True)

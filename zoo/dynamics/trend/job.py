@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -166,7 +167,7 @@ def trend(
                 tags=tags,
                 overwrite=overwrite,
             )
-            counts = (passes.counts[name] for name in ("cells", "rising", "falling"))
+            counts = itemgetter("cells", "rising", "falling")(passes.counts)
             steps = tuple(map(str, stack.steps))
             result = Trend(Path(out), names, steps, *counts, rows, Path(table) if table else None)
     if rows is not None and table is not None:

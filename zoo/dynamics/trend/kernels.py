@@ -59,7 +59,6 @@ def _trends(
     cells = np.flatnonzero(known >= FEWEST_DATES)
     chunk, found = np.zeros((n_dates, _CHUNK), values.dtype), np.zeros((len(result), _CHUNK))
     sums, work = np.empty((6, _CHUNK)), np.empty((9, LANES), np.int64)
-    counts = np.empty((2, LANES), np.int32)
     for start in range(0, len(cells), _CHUNK):
         own = cells[start : start + _CHUNK]
         for date in range(n_dates):
@@ -67,7 +66,7 @@ def _trends(
                 chunk[date, place] = values[date, uint64(own[place])]
         _linear(chunk, times, target, sums, found[_SLOPE:])
         for first in range(0, len(own), LANES):
-            _ranked(chunk, first, z, rates, steps, keys, counts, work, found)
+            _ranked(chunk, first, z, rates, steps, keys, work, found)
         for row in range(len(result)):
             for place in range(len(own)):
                 result[row, uint64(own[place])] = found[row, place]
@@ -118,7 +117,6 @@ def _ranked(
     rates: np.ndarray,
     steps: np.ndarray,
     keys: np.ndarray,
-    counts: np.ndarray,
     work: np.ndarray,
     found: np.ndarray,
 ) -> None:
@@ -126,12 +124,7 @@ def _ranked(
     rising, level, ties, ranks, taken = work[0], work[1], work[2], work[3:6], work[6:]
     work[:3] = 0
     for date in range(1, len(chunk)):
-        slopes_to(chunk, date, first, rates, keys, counts)
-        for lane in range(LANES):
-            equal = counts[1, lane]
-            rising[lane] += counts[0, lane]
-            level[lane] += equal
-            ties[lane] += equal * (equal + 2)  # six times this adds up to Σ g(g − 1)(2g + 5)
+        slopes_to(chunk, date, first, rates, keys, work)
     sort_halves(keys, steps)
     for lane in range(LANES):
         n = int(found[_N, first + lane])
@@ -167,7 +160,9 @@ def _split(keys: np.ndarray, ranks: np.ndarray, taken: np.ndarray) -> None:
                 rank, so_far = ranks[row, lane], taken[row, lane]
                 more = min(so_far + step, rank, half)
                 own, other = uint64(max(more - 1, 0)), uint64(half + rank - more)
-                taken[row, lane] += (more - so_far) * (keys[own, lane] <= keys[other, lane])
+                # By its sign bit, since a comparison would be compiled to a branch.
+                too_many = (np.int64(keys[other, lane]) - keys[own, lane]) >> 63
+                taken[row, lane] = more - ((more - so_far) & too_many)
         step //= 2
 
 

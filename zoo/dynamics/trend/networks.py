@@ -20,7 +20,7 @@ from zoo.trees.kernels.simd import intrinsic
 LANES = 8
 LAST = 2**31 - 1  # the key of a slope that is missing
 _ROWS = 16  # as many as there are registers
-_KEYS = ir.VectorType(ir.IntType(32), LANES)
+_KEYS, _COUNTS = (ir.VectorType(ir.IntType(bits), LANES) for bits in (32, 64))
 _SORT, _MERGE = -1, 0  # other kinds of step give their number of halvings
 
 Pairs = list[tuple[int, int]]
@@ -139,7 +139,8 @@ def slopes_to(
     """Set the keys of the slopes from each earlier date to `date`, for eight cells from `cell` on.
 
     `values` is (date, cell). `rates` has one over the time between each pair, in the order of the
-    rows. The two rows of `counts` get how many earlier values are lower, and how many are equal.
+    rows. The rows of `counts` grow by the earlier values that are lower, by the e that are equal,
+    and by e(e + 2). Over all dates, that is a sixth of Σ g(g − 1)(2g + 5) for groups of g ties.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -149,7 +150,8 @@ def slopes_to(
         rates, keys, counts = (
             _data(context, builder, signature.args[at], arguments[at]) for at in (3, 4, 5)
         )
-        keys, counts = (builder.bitcast(each, _KEYS.as_pointer()) for each in (keys, counts))
+        keys = builder.bitcast(keys, _KEYS.as_pointer())
+        counts = builder.bitcast(counts, _COUNTS.as_pointer())
         stored = ir.VectorType(context.get_data_type(values.dtype), LANES)
         floats = ir.VectorType(ir.FloatType(), LANES)
 
@@ -175,8 +177,11 @@ def slopes_to(
             known = builder.fcmp_ordered("ord", slope, slope)
             key = builder.select(known, builder.xor(bits, flips), _KEYS([LAST] * LANES))
             builder.store(key, builder.gep(keys, [row]), align=4)
-        for row, total in enumerate(totals):
-            builder.store(builder.load(total), builder.gep(counts, [date.type(row)]), align=4)
+        lower, equal = map(builder.load, totals)
+        ties = builder.mul(equal, builder.add(equal, _KEYS([2] * LANES)))
+        for row, count in enumerate([lower, equal, ties]):
+            place, wide = builder.gep(counts, [date.type(row)]), builder.zext(count, _COUNTS)
+            builder.store(builder.add(builder.load(place, align=8), wide), place, align=8)
         return context.get_dummy_value()
 
     return types.none(values, types.intp, types.intp, rates, keys, counts), generate

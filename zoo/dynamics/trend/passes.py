@@ -59,6 +59,8 @@ class Passes:
                 self._tests.add(bands[_P])
                 self._windows.append(window)
                 np.save(spool, bands)
+        for source in [*self.stack.sources, *(self.against.sources if self.against else ())]:
+            source.close()  # each holds on to a tile
         self._check()
 
     def second(self, spool: IO[bytes]) -> Iterator[tuple[Window, np.ndarray]]:

@@ -66,11 +66,11 @@ def open_timeline(
         read = _of_bands if len(rasters) == 1 else _of_files
         layers = sorted(read(rasters, band, years, prefix), key=lambda layer: layer[0])
         files = [source.label for _, source, _ in layers]
-        for (date, *one), (later, *other) in pairwise(layers):
-            if later.start < date.end:
+        for one, other in pairwise(layers):
+            if other[0].start < one[0].end:
                 raise InputError(
-                    f"{_told(*one)} and {_told(*other)} are both of {date}. Leave one out, or "
-                    f"correct {prefix}years."
+                    f"{_told(*one[1:])} and {_told(*other[1:])} are both of {one[0]}. Leave one "
+                    f"out, or correct {prefix}years."
                 )
         kept = set(chosen_dates([date for date, *_ in layers], as_names(dates)))
         layers = [layer for layer in layers if layer[0] in kept]
