@@ -4,7 +4,6 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -167,9 +166,9 @@ def trend(
                 tags=tags,
                 overwrite=overwrite,
             )
-            counts = itemgetter("cells", "rising", "falling")(passes.counts)
-            steps = tuple(map(str, stack.steps))
-            result = Trend(Path(out), names, steps, *counts, rows, Path(table) if table else None)
+            cells, rising, falling = (passes.counts[key] for key in ("cells", "rising", "falling"))
+            steps, table_path = tuple(map(str, stack.steps)), Path(table) if table else None
+            result = Trend(Path(out), names, steps, cells, rising, falling, rows, table_path)
     if rows is not None and table is not None:
         write_table(rows, table, overwrite)
     return result
