@@ -3,7 +3,7 @@
     ZOO_DATA=../shared/data python benchmarks/oco2_brazil.py [--effort quick] [--rows 8000]
 
 `--rows` samples the training rows only. The last column is how often the default's calibrated
-90% interval holds.
+90% interval holds. Plain XGBoost gets the coordinates as features too, and `xgboost-bo` does not.
 """
 
 import argparse

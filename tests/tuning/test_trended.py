@@ -210,6 +210,14 @@ def test_refits_learn_the_term_anew():
     np.testing.assert_allclose(steeper.predict(later), expected, atol=0.05)
 
 
+def test_the_bootstrap_counts_the_error_of_the_slope():
+    X, y = with_cams(*rising(200))
+    model = zoo.Bootstrapped(zoo.Trended("ols"), n_refits=12).fit(X, y)
+    times = pd.DataFrame({"wind": 0.0, "_time": [2017.5, 2067.5]})
+    near, far = model.predict_spread(with_cams(times, None)[0])["sd"]
+    assert far > 5 * near
+
+
 def test_it_is_explained_and_stored(tmp_path):
     X, y = with_cams(*rising(400))
     model = zoo.Calibrated(zoo.Trended(trees()), cv=3).fit(X, y)
@@ -236,7 +244,7 @@ def test_intervals_widen_beyond_the_training_dates():
         model.wander_ = 0.0
         plain = model.predict_interval(X)
         pd.testing.assert_frame_equal(widened[past], plain[past])
-        held.append([y.between(e["lower"], e["upper"])[~past].mean() for e in (plain, widened)])
+        held.append([((e.lower <= y) & (y <= e.upper))[~past].mean() for e in (plain, widened)])
     before, after = np.mean(held, axis=0)
     assert after > max(before + 0.1, 0.7)
 

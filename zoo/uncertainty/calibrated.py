@@ -185,7 +185,7 @@ class Calibrated(FrameRegressor):
         self.groups_ = self._calibrated_groups(frame, folds)
         self.group_effect_ = 0.0 if self.groups_ is None else self._group_effect(frame)
         trend = trend_under(self.estimator_)
-        self.wander_ = trend and learn_wander(trend, frame, y)
+        self.wander_ = learn_wander(trend, frame, y) if trend else None
         self.applicability_ = self._learn_applicability(frame, folds)
 
     def _calibrated_groups(self, frame: pd.DataFrame, folds: Folds) -> list[str] | None:
