@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pyproj import CRS
 from simulated_cubes import LAT, LON, days, read_all, saved, simulated
 
+from zoo.data import cube_files
 from zoo.data.cubes import open_cube
 from zoo.data.dates import Date
 from zoo.data.stack import Stack
@@ -259,7 +260,8 @@ def test_a_grid_mapping_in_kilometres(tmp_path):
     assert grid.transform == Affine(500, 0, 510_000, 0, -500, 5_003_000)
 
 
-def test_threads_read_windows_of_many_files(tmp_path):
+def test_threads_read_windows_of_many_files(tmp_path, monkeypatch):
+    monkeypatch.setattr(cube_files, "MOST_OPEN_FILES", 2)
     data = simulated(days(12), lon=np.arange(0, 360, 10.0))
     for step in range(0, 12, 2):
         saved(

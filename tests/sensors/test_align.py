@@ -94,6 +94,14 @@ def test_a_gap_gets_that_days_weather(align):
     assert_allclose(align(gappy)[1].t, truth.t, atol=0.1)
 
 
+def test_a_pattern_that_does_not_last_is_not_carried_over():
+    before, truth, after = np.random.default_rng(0).standard_normal((3, 60, 60), "float32")
+    gaps = np.random.default_rng(1).random(truth.shape) < 0.2
+    found = interpolated(np.where(gaps, np.nan, truth), [(1.0, before)], [(1.0, after)], False)
+    # The mean of four neighbours is off by 1.12, and with the other steps' noise by 1.37.
+    assert (found - truth)[gaps].std() < 1.2
+
+
 def test_long_runs_of_empty_steps_and_lasting_gaps_are_filled(align):
     data = simulated(days(25), values=lambda t, y, x: 1.0 * t)
     data.t[1:24] = data.t[:, 0, 0] = np.nan

@@ -14,7 +14,7 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -25,6 +25,7 @@ NETCDF_LOCK = threading.RLock()
 OUR_DATES = {"dated_by": "carbon-zoo"}
 TRUE_NAME = "band_name"  # for a name that NetCDF does not allow
 MOST_CACHED_BYTES = 256 * 2**20  # of decompressed chunks, for each open file
+MOST_OPEN_FILES = 64
 XARRAY_LABEL = "the xarray input"
 _SUFFIXES = (".nc", ".nc4", ".cdf", ".netcdf")
 _SIGNATURES = (b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF")
@@ -59,6 +60,8 @@ class Store:
 
 
 class NetcdfStore(Store):
+    _open: ClassVar[list[NetcdfStore]] = []
+
     def __init__(self, path: str, label: str) -> None:
         self.label, self._path = label, path
         self._dataset: Any = None
@@ -79,6 +82,7 @@ class NetcdfStore(Store):
     def close(self) -> None:
         with NETCDF_LOCK:
             if self._dataset is not None:
+                self._open.remove(self)
                 self._dataset.close()
             self._dataset, self._cached = None, set()
 
@@ -103,6 +107,9 @@ class NetcdfStore(Store):
             except OSError as error:
                 raise _damaged(self.label, error.strerror) from error
             self._dataset.set_auto_maskandscale(False)
+            self._open.append(self)
+            if len(self._open) > MOST_OPEN_FILES:  # as when each window reads years of days
+                self._open[0].close()
         return self._dataset
 
     def _variable(self, stored: Any) -> Variable:
@@ -206,7 +213,7 @@ def open_stores(path: str, closing: ExitStack) -> list[Store]:
 def _kind(path: str) -> str | None:
     try:
         if Path(path).is_dir():
-            return "zarr" if any((Path(path) / mark).exists() for mark in _ZARR_MARKS) else None
+            return "zarr" if is_zarr(path) else None
         with Path(path).open("rb") as file:
             start = file.read(64)
     except OSError:
@@ -240,6 +247,10 @@ def _unpacked(path: str, closing: ExitStack) -> dict[str, str]:
             except (zipfile.BadZipFile, zlib.error, EOFError) as error:
                 raise _damaged(path, error) from error
     return files
+
+
+def is_zarr(path: str | Path) -> bool:
+    return any((Path(path) / mark).exists() for mark in _ZARR_MARKS)
 
 
 def _open_zarr(path: str) -> Store:

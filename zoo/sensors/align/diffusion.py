@@ -8,7 +8,7 @@ import numpy as np
 
 from zoo.data.dates import Date
 from zoo.runtime.errors import InputError
-from zoo.runtime.threads import thread_count
+from zoo.runtime.threads import native_threads, thread_count
 
 MOST_VALUES = 20_000_000
 SAMPLE = 2000  # rows with a value, for each band
@@ -44,13 +44,15 @@ class Diffusion:
     def __init__(
         self, frames: Iterable[np.ndarray], dates: Sequence[Date], bands: int, seed: int
     ) -> None:
-        self._seed, self._first = seed, dates[0].start
+        self._seed, self._first, self._cells = seed, dates[0].start, 0
         rows, self._gappy, self.empty = self._sample(frames, dates, bands)
         if len(self.empty) or not self._gappy.any():
             return
         from ForestDiffusion import ForestDiffusionModel
 
-        with _global_seed(seed):
+        # Over few rows, XGBoost's threads mostly wait for each other.
+        threads = thread_count() if self._cells >= _ROWS_AT_ONCE else 1
+        with _global_seed(seed), native_threads(threads):
             self._model = ForestDiffusionModel(
                 rows[:, self._gappy],
                 X_covs=rows[:, ~self._gappy],
@@ -58,7 +60,7 @@ class Diffusion:
                 p_in_one=False,  # one model for all bands fails if there is only one
                 seed=seed,
                 n_jobs=1,
-                nthread=thread_count(),
+                nthread=threads,
                 **SETTINGS,
             )
 
@@ -94,14 +96,15 @@ class Diffusion:
         rows, keys, gappy = np.empty((0, bands + 3)), np.empty(0), np.zeros(bands, bool)
         for values, date in zip(frames, dates, strict=True):
             known = ~np.isnan(values).reshape(len(values), -1)
-            new_keys = random.random(known.shape[1])
+            self._cells = known.shape[1]
+            new_keys = random.random(self._cells)
             cells = _lowest(new_keys, known)
             new_rows = self._rows(values, cells, date)
             rows, keys = np.vstack([rows, new_rows]), np.append(keys, new_keys[cells])
             kept = _lowest(keys, ~np.isnan(rows[:, :bands].T))
             rows, keys, gappy = rows[kept], keys[kept], gappy | ~known.all(axis=1)
         has_value = ~np.isnan(rows[:, :bands].T)
-        chosen = _lowest(keys, has_value[gappy]) if gappy.any() else []
+        chosen = _lowest(keys, has_value[gappy]) if gappy.any() else slice(0)
         return rows[chosen], np.pad(gappy, (0, 3)), np.flatnonzero(~has_value.any(axis=1))
 
 

@@ -30,8 +30,9 @@ def interpolated(
     low, high = (
         f.reduce([f.reduce(values, None), f.reduce(guess, None)]) for f in (np.fmin, np.fmax)
     )
-    if (gaps & ~np.isnan(guess)).any() and not np.isnan(errors := values - guess).all():
-        guess = (guess + spread(errors)).clip(low, high)  # so that rain stays above zero
+    if (gaps & ~np.isnan(guess)).any() and not np.isnan(values - guess).all():
+        guess *= _persistence(values, guess)
+        guess = (guess + spread(values - guess)).clip(low, high)  # so that rain stays above zero
     return spread(np.where(gaps, guess, values))
 
 
@@ -61,6 +62,17 @@ def spread(values: np.ndarray) -> np.ndarray:
         ) / 4
         framed[[0, -1]], framed[:, [0, -1]] = framed[[1, -2]], framed[:, [1, -2]]
     return framed[1:-1, 1:-1]
+
+
+def _persistence(values: np.ndarray, guess: np.ndarray) -> float:
+    """How much of the guess's fine pattern is in the values: 1 for land cover, 0 for showers."""
+    shared = own = 0.0
+    for axis in (0, 1):
+        seen, guessed = np.diff(values, axis=axis), np.diff(guess, axis=axis)
+        both = ~np.isnan(seen + guessed)
+        seen, guessed = seen[both].astype(float), guessed[both].astype(float)
+        shared, own = shared + (seen * guessed).sum(), own + (guessed * guessed).sum()
+    return float(np.clip(shared / own, 0, 1)) if own else 1.0
 
 
 def _first_known(steps: Neighbours, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -59,7 +59,7 @@ class Track:
                     totals[band] = totals[band] + weight * known
                     seen[band] |= known & (step in shares.days)
         if seen is not None:
-            for band in np.flatnonzero(~self._fills):
+            for band in np.flatnonzero(~self._fills).tolist():
                 with np.errstate(invalid="ignore"):
                     sums[band] = np.where(seen[band], sums[band] / totals[band], np.nan)
         return sums, (1 - observed).round(9) * self._fills
@@ -69,7 +69,7 @@ class Track:
         if step not in self._as_filled:
             values = self._read(step, step)
             gaps = np.array([np.count_nonzero(np.isnan(band)) / band.size for band in values])
-            if len(gappy := np.flatnonzero(gaps * self._fills)):
+            if gappy := np.flatnonzero(gaps * self._fills).tolist():
                 values = values.copy()
             for band in gappy:
                 sides = (self._neighbours(step, band, side) for side in (-1, 1))
