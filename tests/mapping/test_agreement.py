@@ -173,3 +173,12 @@ def test_washingtons_canopy_cover_by_county_and_year(real_data):
         time="year",
     )
     assert found.scores["n"] == 39 * 10 and found.scores["r2"] > 0.98
+
+
+def test_a_zone_column_alone_takes_the_studys_zones(yearly, tmp_path):
+    zones = write_tif(tmp_path / "zones.tif", (1 + ramp() // 200).astype("uint8"))
+    (tmp_path / "study.toml").write_text(f"plots = 'plots.csv'\nzones = '{zones}'\n")
+    (tmp_path / "summary.json").write_text(f'{{"map": "{yearly.name}"}}')
+    table = pd.DataFrame({"county": [1, 3], "year": [2019, 2021], "agb": 1})
+    found = zoo.validate(tmp_path, table, target="agb", zone_column="county", time="year")
+    assert list(found.pairs["map"]) == pytest.approx([1099.5, 3499.5])

@@ -190,3 +190,11 @@ def test_the_command(daily, stations, tmp_path):
     scores = json.loads((out / "validation.json").read_text())
     assert scores["rmse"] == scores["against_rmse"] and len(pd.read_csv(out / "scores.csv")) == 6
     assert {"stations.png", "scatter.png", "pairs.csv"} < {each.name for each in out.iterdir()}
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+def test_a_zarr_map_and_a_glob_of_stations(daily, stations, tmp_path):
+    with xr.open_dataset(daily) as file:
+        file.to_zarr(store := tmp_path / "map.zarr")
+    assert zoo.validate(store, stations / "*.nc").scores == zoo.validate(daily, stations).scores
+    assert zoo.validate(daily, store, dates="2021-07-02").scores["rmse"] == 0

@@ -25,7 +25,7 @@ def plot_station_series(pairs: pd.DataFrame, against: str = "other product") -> 
             dots = {"data": own, "ls": "", "ms": np.clip(40 / np.sqrt(len(own)), 1.5, 5)}
             if "lower" in own and "upper" in own:
                 ends = own["date"], own["lower"], own["upper"]
-                axes.vlines(*ends, color=INSIDE, alpha=0.25, lw=1.5, label="its interval")
+                axes.vlines(*ends, color=INSIDE, alpha=0.25, lw=1.5, label="map's interval")
             if AGAINST in own:
                 axes.plot("date", AGAINST, marker="^", color=OUTSIDE, label=short(against), **dots)
             axes.plot("date", "map", marker="o", color=INSIDE, label="map", **dots)
@@ -38,9 +38,7 @@ def plot_station_series(pairs: pd.DataFrame, against: str = "other product") -> 
                 axes.set_xlim(own["date"].iloc[0] + pd.to_timedelta([-3, 3], "D"))
         for axes in panels[stations.ngroups :]:
             axes.set_axis_off()
-        handles, labels = panels[0].get_legend_handles_labels()
-        order = sorted(range(len(labels)), key=lambda i: labels[i] not in ("TCCON", "map"))
-        entries = [handles[i] for i in order], [labels[i] for i in order]
+        entries = panels[0].get_legend_handles_labels()
         figure.legend(*entries, loc="outside upper right", ncols=4, markerscale=1.5)
     return figure
 
@@ -52,7 +50,7 @@ def plot_station_scatter(pairs: pd.DataFrame, against: str = "other product") ->
     ends = np.array([values.min(), values.max()]) + np.array([-0.05, 0.05]) * (np.ptp(values) or 1)
     stations = pairs.groupby("station")
     size = np.clip(300 / np.sqrt(len(pairs)), 4, 25)
-    with styled_figure(0.6 + 4.4 * len(titles), 4.9 + 0.2 * (stations.ngroups // 4)) as figure:
+    with styled_figure(0.4 + 4.6 * len(titles), 5.3 + 0.2 * (stations.ngroups // 4)) as figure:
         panels = figure.subplots(1, len(titles), squeeze=False)[0]
         for axes, (column, title) in zip(panels, titles.items(), strict=True):
             looks = cycle(product("o^sDv", COLOURS))
@@ -64,7 +62,6 @@ def plot_station_scatter(pairs: pd.DataFrame, against: str = "other product") ->
             axes.set(
                 xlim=ends,
                 ylim=ends,
-                aspect="equal",
                 xlabel=f"{title}, {_XCO2}",
                 ylabel=f"TCCON, {_XCO2}",
                 title=f"RMSE {score['rmse']:.2f}, bias {score['bias']:+.2f}, n = {len(pairs):,}",

@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from zoo.data.cube_files import is_zarr
 from zoo.data.series import files_named
 from zoo.data.tables import is_table
 from zoo.mapping.rasters import Map, predict_raster
@@ -84,7 +85,7 @@ def study_folder_of(source: Any) -> Path | None:
     inside = path.parent if own or path.name == folder.YEARLY_MAPS else path
     if (inside / folder.SUMMARY).is_file() and (inside / folder.SETTINGS).is_file():
         return inside
-    if path.is_dir():
+    if path.is_dir() and not is_zarr(path):
         raise InputError(f"{path} is no finished study. Give the folder that `zoo run` wrote.")
     if path.suffix == ".zoo":
         raise InputError(

@@ -1,5 +1,6 @@
 """Checking any map against independent data."""
 
+import os
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -92,6 +93,8 @@ def validate(
     """
     study, path = study_folder_of(map), _map_path(map)
     references = _listed(reference)
+    if study and "zone_column" in options and "zones" not in options:
+        options |= {"zones": zones} if (zones := settings_of(map, {}).zones) else {}
     shapes = pop_shapes(options)
     settings, kind = Settings.checked(**options), _kind_of(references, options)
     rules: dict[str, Any] = {"scale": scale, "min_spectra": min_spectra, "hours": hours}
@@ -130,16 +133,10 @@ def validate(
     return result
 
 
-def _is_study(source: Any) -> bool:
-    return isinstance(source, folder.Study) or (Path(source) / folder.SUMMARY).is_file()
-
-
 def _map_path(source: Any) -> str:
     """The raster itself, or a study's map."""
-    if not _is_study(source):
+    if (study := study_folder_of(source)) is None:
         return str(source)
-    study = study_folder_of(source)
-    assert study is not None
     if not files_named(path := str(folder.map_of(study))):
         raise InputError(f"{study} has no map. Run the study with --rasters, or give a map.")
     return path
@@ -149,8 +146,10 @@ def _listed(reference: Any) -> list[Any]:
     """Paths as text, or the one DataFrame."""
     if isinstance(reference, pd.DataFrame):
         return [reference]
-    several = not isinstance(reference, str) and hasattr(reference, "__iter__")
-    return [str(each) for each in (reference if several else [reference])]
+    if isinstance(reference, str | os.PathLike):  # a glob of TCCON files may have come unexpanded
+        files = files_named(str(reference))
+        return files if files and all(map(is_tccon, files)) else [str(reference)]
+    return [str(each) for each in reference]
 
 
 def _kind_of(references: list[Any], options: dict[str, Any]) -> str:
@@ -164,21 +163,22 @@ def _kind_of(references: list[Any], options: dict[str, Any]) -> str:
         return "stations"
     if isinstance(reference := references[0], pd.DataFrame) or is_table(reference):
         return "zones" if "zones" in options else "plots"
-    return "stations" if is_tccon(reference) and not _is_study(reference) else "map"
+    is_study = Path(reference, folder.SUMMARY).is_file()
+    return "stations" if not is_study and is_tccon(reference) else "map"
 
 
 def _scale_for(study: Any, stated: str | None) -> tuple[str, str]:
     """The scale to compare on, and where that comes from."""
-    table = study and _training_table(study)
-    column = table and table.find(SCALE_COLUMN)
-    trained = [each for each in SCALES if column and (table.rows[column] == each).any()]
+    trained = []
+    if study and (table := _training_table(study)) and (column := table.find(SCALE_COLUMN)):
+        trained = [each for each in SCALES if (table.rows[column] == each).any()]
     if stated is not None:
         scale = checked_scale(stated)
         if trained and trained != [scale]:
             warn(f"The study was trained on {' and '.join(trained)}, but --scale is {scale}.")
         return scale, "--scale"
     if len(trained) > 1:
-        raise InputError(f"{table.label} mixes both calibration scales. Choose one with --scale.")
+        raise InputError("The study's soundings mix both scales. Choose one with --scale.")
     return (trained[0], "the study's soundings") if trained else (SCALES[0], "default")
 
 

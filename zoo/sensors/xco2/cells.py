@@ -55,7 +55,8 @@ class Lattice:
         """One number for a day and a cell. It rises with the day, then northward, then eastward."""
         quarter = self.to_pole
         rows = np.minimum(self._steps(lat) + quarter, 2 * quarter - 1)
-        columns = (self._steps(lon) + 2 * quarter) % (4 * quarter)
+        columns = self._steps(lon) + 2 * quarter
+        columns[columns >= 4 * quarter] -= 4 * quarter  # from 180° east on
         return (days.astype(np.int64) * (2 * quarter) + rows) * (4 * quarter) + columns
 
     def table(self, sums: Sums) -> pd.DataFrame:

@@ -117,7 +117,7 @@ def read_lite(request: Request, task: Task) -> Reading:
         sieve.keep("no time", ~np.isnan(days))
         if not sieve.keep("dates", (days >= request.days[0]) & (days <= request.days[1])):
             return reading
-        times = seconds[sieve.kept]
+        times = seconds if sieve.kept.all() else seconds[sieve.kept]
         reading.span = times.min(), times.max()
         first, last = (int(each // DAY) for each in reading.span)
         reading.days = frozenset([first] if first == last else np.unique(times // DAY).tolist())

@@ -60,7 +60,7 @@ def _on_x2019(ppm: np.ndarray) -> np.ndarray:
 def _write_lite(path: Path, date: pd.Timestamp, air: Air, random: np.random.Generator) -> None:
     """One northward track of eight footprints. Those near cloud are flagged, and too low."""
     frame, footprint = np.divmod(np.arange(8 * 120), 8)
-    lat = _SOUTH - 0.2 + 0.02 * frame + 0.002 * footprint
+    lat = _SOUTH - 0.199 + 0.02 * frame + 0.002 * footprint
     lon = random.uniform(_WEST, _EAST) - 0.3 * (lat - lat.mean()) + 0.015 * footprint
     seconds = OVERPASS + frame // 3
     clock = pd.to_datetime(date.timestamp() + seconds[::24], unit="s").strftime("%Y%m%d%H%M%S")

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from zoo.data.cube_files import is_zarr
 from zoo.runtime.errors import InputError
 from zoo.runtime.files import PathLike
 from zoo.sensors.granules import Granule, Kind, find_granules
@@ -25,7 +26,7 @@ def is_tccon(path: PathLike) -> bool:
     """
     path = Path(path)
     if path.is_dir():
-        return not any((path / name).exists() for name in ("zarr.json", ".zgroup", ".zarray"))
+        return not is_zarr(path)
     if path.suffix.lower() not in TCCON.suffixes:
         return False
     with suppress(InputError, OSError), Granule(path).open() as file:

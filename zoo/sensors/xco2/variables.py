@@ -17,7 +17,7 @@ from zoo.sensors.xco2.units import SCALES, ppm_factor
 type Rows = slice | np.ndarray  # or rising positions
 ALL = slice(None)
 DAY = 86_400
-_STEPS = {"day": DAY, "hour": 3600, "minute": 60, "second": 1}
+_STEPS: dict[str, float] = {"day": DAY, "hour": 3600, "minute": 60, "second": 1}
 _STEPS |= {"millisecond": 1e-3, "microsecond": 1e-6, "nanosecond": 1e-9}
 _CODING = ("_FillValue", "missing_value", "scale_factor", "add_offset")
 # Anything else is a fill value that the file did not declare.
@@ -84,7 +84,8 @@ class Variables:
         step, _, origin = unit.partition(" since ")
         try:
             length, start = _STEPS[step.strip().lower().rstrip("s")], pd.Timestamp(origin)
-            values = values * length + start.timestamp()
+            values *= length
+            values += start.timestamp()
         except KeyError, ValueError:
             raise InputError(
                 f"{self.label} counts time in {unit!r}. Give it as seconds since 1970-01-01."
