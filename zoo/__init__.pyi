@@ -49,6 +49,7 @@ from .report.totals import plot_summary as plot_summary
 from .report.totals import plot_totals as plot_totals
 from .report.trends import plot_series as plot_series
 from .report.trends import plot_trend as plot_trend
+from .runtime.cluster import on_cluster as on_cluster
 from .runtime.errors import InputError as InputError
 from .runtime.errors import ZooError as ZooError
 from .runtime.errors import ZooWarning as ZooWarning

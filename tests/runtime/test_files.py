@@ -1,7 +1,8 @@
 import pytest
 
 from zoo import InputError
-from zoo.runtime.files import check_output, whole_file, whole_folder
+from zoo.runtime.files import check_output, whole_file
+from zoo.runtime.outputs import whole_folder
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):

@@ -9,6 +9,7 @@ from typing import Any
 from zoo.cli import change_command  # noqa: F401 (it adds its command)
 from zoo.cli import trend_command  # noqa: F401  (it adds its command)
 from zoo.cli.analysis_commands import app  # with the commands of both modules
+from zoo.cli.interrupts import stop_soon_after_ctrl_c
 from zoo.cli.prepare import prepare
 from zoo.runtime.errors import ZooError, ZooWarning
 
@@ -22,6 +23,7 @@ def main() -> None:
     logging.getLogger("zoo").addHandler(_Stderr())
     warnings.simplefilter("always", ZooWarning)
     warnings.showwarning = _WarningPrinter()
+    stop_soon_after_ctrl_c()
     try:
         app(prog_name="zoo")
     except ZooError as error:

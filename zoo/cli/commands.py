@@ -78,7 +78,7 @@ def fit(
 
 
 @app.command()
-@with_options("mask", "nodata", "x", "y", "crs", "time", "dates", "jobs", "overwrite")
+@with_options("mask", "nodata", "x", "y", "crs", "time", "dates", "jobs", "scheduler", "overwrite")
 def predict(
     model: Annotated[Path, Argument(help="A model file.", metavar="MODEL")],
     inputs: Annotated[

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
+import zoo
 from zoo.runtime.errors import InputError
 
 _DATA, _MODELS, _FOLDS, _RUNNING = "Data", "Models", "Validation", "Running"
@@ -96,6 +97,7 @@ _OPTIONS: dict[str, tuple[Any, str, str | None, str]] = {
     "refits": (int, _TOTALS, "N", "Refits on resampled plots."),
     "feature_sets": (list[str], _MODELS, "NAME=A,B", "Features that belong together. Repeat it."),
     "jobs": (int, _RUNNING, "N", "Cores to use, by default all."),
+    "scheduler": (str, _RUNNING, "ADDRESS", "Do the work on this Dask cluster."),
     "overwrite": (bool, _RUNNING, None, "Replace earlier output."),
     "quiet": (bool, _RUNNING, None, "Show no progress."),
 }
@@ -127,6 +129,8 @@ def with_options(*names: str) -> Callable[[Callable[..., None]], Callable[..., N
             with ExitStack() as context:
                 if quiet:
                     context.enter_context(hidden_progress())
+                if address := given.pop("scheduler", None):
+                    context.enter_context(zoo.on_cluster(address))
                 command(**own, **given)
 
         signature = inspect.signature(command)

@@ -3,7 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable
 
+from functools import partial
+
 import numpy as np
+import pandas as pd
 import shapely
 from rasterio.windows import Window, intersection
 
@@ -11,11 +14,13 @@ from zoo.data.areas import hectares_at
 from zoo.data.grid import slices_within
 from zoo.data.outlines import edges_of, in_cells
 from zoo.data.stack import Stack
+from zoo.runtime.cluster import current_cluster
 from zoo.runtime.errors import InputError
 from zoo.runtime.tasks import map_on_threads
 
 # A footprint has a band's value if the band covers at least this share of it.
 LEAST_COVER = 0.5
+_PART, _FEWEST_PARTS = 2048, 4
 type Places = tuple[np.ndarray, np.ndarray]  # rows and columns
 _EXTREMES = {"min": np.fmin, "max": np.fmax}
 NOTHING_TO_MAP = (
@@ -28,6 +33,15 @@ def sample_cells(stack: Stack, cells: np.ndarray) -> tuple[np.ndarray, np.ndarra
     """Values as (cell, band), and whether each cell is inside the mask. Cell -1 gives NaN."""
     values = np.full((len(cells), len(stack.names)), np.nan, stack.dtype)
     inside = np.zeros(len(cells), bool)
+    if (cluster := current_cluster()) and isinstance(stack, Stack):
+        # The cells lie all over the raster, so reading them here would mean reading all of it.
+        rows, columns = np.divmod(cells, stack.grid.width)
+        parts = [*pd.Series(cells).groupby([rows // _PART, columns // _PART]).indices.values()]
+        if len(parts) > _FEWEST_PARTS:
+            work = partial(sample_cells, stack)
+            for number, found in cluster.map(work, [cells[part] for part in parts]):
+                values[parts[number]], inside[parts[number]] = found
+            return values, inside
 
     def read(points: np.ndarray, window: Window, where: Places) -> None:
         values[points] = stack.read(window)[:, *where].T

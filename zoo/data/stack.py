@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +19,7 @@ from zoo.data.dates import Date, span_of
 from zoo.data.grid import Grid
 from zoo.data.inputs import Inputs, shared_dates
 from zoo.data.nodata import Nodata
-from zoo.data.sources import Band, Source
+from zoo.data.sources import Band, Source, anchored
 from zoo.data.warping import TILE, Alignment
 from zoo.runtime.errors import InputError, choices, listing, warn
 from zoo.runtime.files import PathLike
@@ -84,6 +86,7 @@ class Stack:
         if not self.rasters:
             raise InputError("No raster was given. Pass one or more with --rasters.")
         self._nodata = Nodata.parse(nodata)
+        self._opened_with = {"mask": mask, "cubes": cubes}
         self._closing = ExitStack()
         self._inputs = self._closing.enter_context(closing(Inputs(self.rasters, cubes)))
         self._mask = None
@@ -115,6 +118,19 @@ class Stack:
 
     def __exit__(self, *error: object) -> None:
         self._closing.close()
+
+    def __reduce__(self) -> tuple:
+        """Another process opens the same files, and reads them as this one would."""
+        here, options = Path.cwd(), self._opened_with | {"grid": self.grid if self._own_grid else None}
+        options["mask"] = anchored(options["mask"], here)
+        rasters = [anchored(each, here) for each in self.rasters]
+        state = self._nodata, self.names, self._categorical, self.halo, self.most_values, self._date
+        return partial(Stack, announced=True, **options), (rasters,), state
+
+    def __setstate__(self, state: tuple) -> None:
+        self._nodata, names, categorical, self.halo, self.most_values, date = state
+        self.select(names, categorical)
+        self.go_to(date)
 
     def bind_nodata(self, others: Sequence[str] = ()) -> None:
         """For a job whose declared fills can only be for these bands, or `others`."""

@@ -8,7 +8,8 @@ import pandas as pd
 
 from zoo.data.simulation import grid_of, random_field, write_simulated
 from zoo.data.tables import write_table
-from zoo.runtime.files import PathLike, whole_folder
+from zoo.runtime.files import PathLike
+from zoo.runtime.outputs import whole_folder
 
 _KINDS = ("predictors", "cover", "truth")
 

@@ -1,7 +1,10 @@
 """From a stack's blocks to a model's rows, and back."""
 
+import json
 from collections import Counter
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,11 +19,33 @@ from zoo.data.sampling import NOTHING_TO_MAP, sample_cells, usable
 from zoo.data.scene import RASTERS, Scene, described, with_rasters
 from zoo.data.schema import CELL, GROUP, PLACE, TIME, as_classes
 from zoo.data.stack import Stack, stack_with
-from zoo.mapping.engine import map_blocks
+from zoo.data.writer import Layout
+from zoo.uncertainty.applicability import APPLICABILITY_COLUMNS
+from zoo.mapping.engine import compute_blocks
 from zoo.mapping.predictor import Predictor
 from zoo.runtime.errors import InputError
 
 MOST_UNSEEN_CLASSES = 100
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Mapped cells, and those of each class that training never saw."""
+
+    cells: int = 0
+    unseen: Counter[str] = field(default_factory=Counter)
+
+    @classmethod
+    def read(cls, path: Path) -> Counts:
+        stored = json.loads(path.read_text(encoding="utf-8"))
+        return cls(stored["cells"], Counter(stored["unseen"]))
+
+    @property
+    def most_unseen(self) -> dict[str, int]:
+        return dict(self.unseen.most_common(MOST_UNSEEN_CLASSES))
+
+    def __add__(self, other: Counts) -> Counts:
+        return Counts(self.cells + other.cells, self.unseen + other.unseen)
 
 
 def cell_features(
@@ -52,42 +77,46 @@ class Mapper:
         self._n_features = len({band for name, band in predictor.inputs.items() if name != GROUP})
         stack.halo = predictor.halo
         self.date: Date | None = None
-        self.mapped_cells = 0
-        self.unseen: Counter[str] = Counter()
-        self.tags = {
-            key: predictor.metadata[key] for key in ["target"] if key in predictor.metadata
-        }
+
+    @property
+    def layout(self) -> Layout:
+        names, unit = self.predictor.outputs, self.predictor.metadata.get("unit")
+        units = [None if name in APPLICABILITY_COLUMNS else unit for name in names]
+        return Layout(self.stack.grid, names, units, self.stack.block_shape[0])
+
+    def tags(self, date: Date | None, counts: Counts) -> dict[str, object]:
+        predictor = self.predictor
+        tags = {key: predictor.metadata[key] for key in ["target"] if key in predictor.metadata}
         if "upper" in predictor.outputs:
-            self.tags["interval_level"] = predictor.model.level
+            tags["interval_level"] = predictor.model.level
         if "applicable" in predictor.outputs:
-            self.tags["dissimilarity_threshold"] = predictor.model.applicability_.threshold
+            tags["dissimilarity_threshold"] = predictor.model.applicability_.threshold
+        tags |= {f"unseen_{name.replace('=', '_')}": n for name, n in counts.most_unseen.items()}
+        return tags | ({"date": str(date)} if date else {})
 
     def go_to(self, date: Date | None) -> None:
-        self.date = date
-        self.stack.go_to(date)
+        if date != self.date:
+            self.date = date
+            self.stack.go_to(date)
 
-    def blocks(self, date: Date | None, last: bool) -> Generator[tuple[Window, np.ndarray]]:
-        """One date's map. After the `last`, the counts are complete."""
+    def blocks(
+        self, date: Date | None, windows: Sequence[Window]
+    ) -> Generator[tuple[Window, Any, Counts]]:
+        """Each window with its values, which are None if the mask excludes it whole."""
         self.go_to(date)
         title = f"Mapping {date}" if date else "Mapping"
-        for window, (values, cells, unseen) in map_blocks(self.stack, self._predict, title):
-            self.mapped_cells += cells
-            self.unseen.update(unseen)
-            if cells:
-                yield window, values
-        if not last:
-            return
-        if not self.mapped_cells:
+        for window, found in compute_blocks(self.stack, self._predict, title, windows):
+            yield window, *(found or (None, Counts()))
+
+    def report(self, counts: Counts) -> None:
+        """On all that was mapped."""
+        if not counts.cells:
             raise InputError(NOTHING_TO_MAP)
-        self.predictor.warn_of_unseen(self.unseen, "cells")
-        self.unseen = Counter(dict(self.unseen.most_common(MOST_UNSEEN_CLASSES)))
-        self.tags |= {
-            f"unseen_{name.replace('=', '_')}": count for name, count in self.unseen.items()
-        }
+        self.predictor.warn_of_unseen(counts.unseen, "cells")
 
     def _predict(
         self, window: Window, values: np.ndarray, inside: np.ndarray
-    ) -> tuple[np.ndarray, int, Counter[str]]:
+    ) -> tuple[np.ndarray, Counts]:
         wide = widened(window, self.stack.halo)
         scene = Scene(self.stack, block=(wide, values))
         # With a halo this is a copy, so the scene's values stay as they are.
@@ -106,7 +135,7 @@ class Mapper:
             for band, predicted in zip(result, self.predictor.predict(frame), strict=True):
                 band[wanted] = predicted
             unseen = self.predictor.count_unseen(frame)
-        return result.reshape(-1, window.height, window.width), cells, unseen
+        return result.reshape(-1, window.height, window.width), Counts(cells, unseen)
 
     def frame(self, values: np.ndarray, window: Window, cells: np.ndarray) -> pd.DataFrame:
         """The model's input from the values, as (band, cell), of a window's chosen cells."""

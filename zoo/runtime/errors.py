@@ -17,8 +17,11 @@ class ZooWarning(UserWarning):
     """Something about the data or the method that the user should know."""
 
 
+show_warning = warnings.warn  # a cluster's workers replace it, so that theirs reach the user
+
+
 def warn(message: str) -> None:
-    warnings.warn(message, ZooWarning, stacklevel=3)
+    show_warning(message, ZooWarning, stacklevel=3)
 
 
 def listing(names: Iterable[object], most: int = 20) -> str:

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from uuid import uuid4
 
 from zoo.runtime.errors import InputError
 
@@ -32,6 +33,10 @@ def check_output(path: PathLike, overwrite: bool, inputs: Iterable[PathLike] = (
     return path
 
 
+def cannot_write(folder: Path, error: OSError) -> InputError:
+    return InputError(f"Cannot write in {folder}: {error.strerror}. Choose another --out.")
+
+
 @contextmanager
 def scratch_folder(parent: Path) -> Iterator[Path]:
     """A hidden folder on the output's own disk, from which a rename is atomic."""
@@ -39,9 +44,7 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
         parent.mkdir(parents=True, exist_ok=True)
         folder = tempfile.TemporaryDirectory(prefix=".zoo-partial-", dir=parent)
     except OSError as error:
-        raise InputError(
-            f"Cannot write in {parent}: {error.strerror}. Choose another --out."
-        ) from error
+        raise cannot_write(parent, error) from error
     with folder as name:
         yield Path(name)
 
@@ -56,21 +59,8 @@ def whole_file(path: PathLike, overwrite: bool = False) -> Iterator[Path]:
 
 
 @contextmanager
-def whole_folder(
-    folder: Path, names: Iterable[str], overwrite: bool, inputs: Iterable[PathLike] = ()
-) -> Iterator[Path]:
-    """Yield a draft folder, whose files move into `folder` if the block ends without an error.
-
-    `names` are all the files that this kind of folder can hold; the last marks it as finished.
-    Older files of those names go, so that two runs never mix. Other files stay.
-    """
-    inputs = list(inputs)
-    outputs = [check_output(folder / name, overwrite, inputs) for name in names]
-    with scratch_folder(folder if folder.exists() else folder.parent) as draft:
-        yield draft
-        folder.mkdir(exist_ok=True)
-        for output in reversed(outputs):
-            check_output(output, overwrite).unlink(missing_ok=True)
-        for output in outputs:
-            if (draft / output.name).exists():
-                (draft / output.name).replace(output)
+def written_whole(path: Path) -> Iterator[Path]:
+    """A quicker `whole_file`, for a folder of unfinished work, in which a stray draft is harmless."""
+    draft = path.with_name(f".{path.name}-{uuid4().hex}")
+    yield draft
+    draft.replace(path)

@@ -13,6 +13,8 @@ from typing import Any
 
 from joblib.externals.loky import ProcessPoolExecutor, process_executor
 
+from zoo.runtime.cluster import current_cluster
+from zoo.runtime.records import Step, keeping_records
 from zoo.runtime.progress import hidden_progress, progress
 from zoo.runtime.threads import native_threads, thread_budget, thread_count
 
@@ -45,46 +47,70 @@ def map_on_processes[Item, Result](
 ) -> list[Result]:
     """Results in order. For work that holds the GIL, such as fitting small models.
 
-    The caller starts on the items at once. Other processes join in when they are ready, so
-    nothing ever waits for their start-up.
+    They run on the cluster if there is one. Those with a record from an earlier run do not run.
     """
+    step, cluster = Step.next(description, items), current_cluster()
+    results = step.finished(len(items))
+    lacking = [number for number in range(len(items)) if number not in results]
+
+    def finish(place: int, result: Result) -> None:
+        results[lacking[place]] = result
+        step.keep(lacking[place], result)
+        advance()
+
+    with progress(description, len(lacking)) as advance:
+        if cluster and lacking:
+            for place, result in cluster.map(function, [items[number] for number in lacking]):
+                finish(place, result)
+        elif lacking:
+            with keeping_records(None):  # a task's own tasks would have records only in this process
+                _on_this_machine(function, [items[number] for number in lacking], finish, jobs)
+    return [results[number] for number in range(len(items))]
+
+
+def _on_this_machine[Item, Result](
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    finish: Callable[[int, Result], None],
+    jobs: int | None,
+) -> None:
+    """The caller starts at once. Other processes join when they are ready, so nothing waits."""
     global _seconds_worked
     started = time.monotonic()
     workers = max(1, min(thread_count(jobs), len(items)))
     threads = thread_count(jobs) // workers
-    results: list[Future[Result]] = [Future() for _ in items]
-    waiting = deque(zip(items, results, strict=True))
+    results: list[Future[None]] = [Future() for _ in items]
+    waiting = deque(enumerate(results))
     finished = threading.Event()
 
-    def work_through(run: Callable[[Item], Result], advance: Callable[[], None]) -> None:
+    def work_through(run: Callable[[Item], Result]) -> None:
         with suppress(IndexError):  # the queue is empty
             while True:
-                item, result = waiting.popleft()
+                place, result = waiting.popleft()
                 try:
-                    result.set_result(run(item))
+                    finish(place, run(items[place]))
+                    result.set_result(None)
                 except Exception as error:
                     waiting.clear()
                     result.set_exception(error)
-                advance()
 
-    def feed_a_process(advance: Callable[[], None]) -> None:
+    def feed_a_process() -> None:
         if finished.wait(max(0.005, SECONDS_BEFORE_PROCESSES - _seconds_worked)):
             return
         with suppress(Exception):  # work that cannot be sent away stays with the caller
             with _pool_lock:
                 pool = _pool(workers - 1)
             pool.submit(_receive, function, items).result()
-            work_through(
-                lambda item: pool.submit(_in_process, function, item, threads).result(), advance
-            )
+            work_through(lambda item: pool.submit(_in_process, function, item, threads).result())
 
     limits = native_threads(threads) if workers > 1 or jobs else nullcontext()
-    with progress(description, len(items)) as advance, limits:
+    with limits:
         for _ in range(workers - 1):
-            threading.Thread(target=feed_a_process, args=(advance,), daemon=True).start()
+            threading.Thread(target=feed_a_process, daemon=True).start()
         try:
-            work_through(lambda item: _within_budget(function, item, threads), advance)
-            return [result.result() for result in results]
+            work_through(lambda item: _within_budget(function, item, threads))
+            for result in results:
+                result.result()
         except BaseException:
             waiting.clear()
             if workers > 1:

@@ -11,7 +11,8 @@ from scipy.ndimage import gaussian_filter
 from zoo.data.grid import Grid
 from zoo.data.simulation import Landscape, simulate_landscape
 from zoo.data.tables import write_table
-from zoo.runtime.files import PathLike, whole_folder
+from zoo.runtime.files import PathLike
+from zoo.runtime.outputs import whole_folder
 
 _DATES = ("20230612", "20230714", "20230815", "20230916")
 _SCENES = [f"LC08_L2SP_000000_{date}_{date}_02_T1" for date in _DATES]

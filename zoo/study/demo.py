@@ -7,7 +7,8 @@ import numpy as np
 import rasterio
 
 from zoo.data.simulation import FILES, simulate_landscape
-from zoo.runtime.files import PathLike, check_output, whole_folder
+from zoo.runtime.files import PathLike, check_output
+from zoo.runtime.outputs import whole_folder
 from zoo.study import folder as study_folder
 from zoo.study.folder import Study
 from zoo.study.jobs import run

@@ -13,7 +13,8 @@ import pandas as pd
 from zoo.data.dates import Date
 from zoo.data.series import YEAR, files_named
 from zoo.data.tables import write_table
-from zoo.runtime.files import PathLike, whole_folder
+from zoo.runtime.files import PathLike
+from zoo.runtime.outputs import whole_folder
 from zoo.storage.model_file import library_versions
 from zoo.study.choices import CONVERGENCE, HISTORY, SELECTION
 from zoo.study.plan import Plan

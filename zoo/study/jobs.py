@@ -18,7 +18,8 @@ from zoo.models.adapter import adapt_all
 from zoo.models.parts import bayesian_core
 from zoo.report.page.findings import Findings
 from zoo.runtime.errors import InputError, warn
-from zoo.runtime.files import PathLike, check_output, whole_folder
+from zoo.runtime.files import PathLike, check_output
+from zoo.runtime.outputs import whole_folder
 from zoo.runtime.progress import log
 from zoo.runtime.threads import job_limit
 from zoo.storage.model_file import save

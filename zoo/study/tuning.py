@@ -8,7 +8,8 @@ from typing import Any
 import pandas as pd
 
 from zoo.runtime.errors import InputError
-from zoo.runtime.files import PathLike, check_output, whole_folder
+from zoo.runtime.files import PathLike, check_output
+from zoo.runtime.outputs import whole_folder
 from zoo.runtime.progress import log
 from zoo.runtime.threads import job_limit
 from zoo.storage.model_file import save

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -14,6 +13,7 @@ import joblib
 import numpy as np
 
 from zoo.runtime.files import whole_file
+from zoo.runtime.records import installed
 
 _folder: ContextVar[Path | None] = ContextVar("journal_folder", default=None)
 
@@ -40,8 +40,7 @@ class Journal:
         folder = _folder.get()
         if folder is None:
             return cls(None, "")
-        installed = sorted({f"{each.name} {each.version}" for each in distributions()})
-        return cls(folder, joblib.hash((data, installed)))
+        return cls(folder, joblib.hash((data, installed())))
 
     def read(self, identity: Any) -> dict[str, Any] | None:
         if self.folder:

@@ -18,7 +18,7 @@ from zoo.data.sampling import sample_cells
 from zoo.data.stack import stack_with
 from zoo.data.tables import find_name
 from zoo.data.zones import WHOLE, Classes, Polygons, Zones, band_names, renamed
-from zoo.mapping.engine import map_blocks
+from zoo.mapping.engine import gather_blocks
 from zoo.mapping.totals.kernels import CELL_BITS, EMPTY, SUMS, add_polygons, add_runs
 from zoo.runtime.errors import InputError, choices
 from zoo.runtime.files import PathLike
@@ -156,7 +156,7 @@ class ZonedMap:
         zones = self.zones
         known = np.arange(len(zones.names) if isinstance(zones, Polygons) else 0)
         whole, each = self._empty(np.zeros(1), 0), self._empty(known, len(known))
-        for _, (of_whole, of_each) in map_blocks(self.stack, self._tally, "Summing"):
+        for of_whole, of_each in gather_blocks(self.stack, self._tally, "Summing"):
             whole = whole.plus(of_whole, whole.slots.shape[1])
             if isinstance(zones, Classes):
                 zones.check(codes := np.union1d(each.codes, of_each.codes))

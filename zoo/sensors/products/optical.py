@@ -15,7 +15,8 @@ from zoo.data.stack import Stack
 from zoo.data.warping import Alignment
 from zoo.mapping.layers import Prepared, write_layers
 from zoo.runtime.errors import InputError, listing, warn
-from zoo.runtime.files import PathLike, whole_folder
+from zoo.runtime.files import PathLike
+from zoo.runtime.outputs import whole_folder
 from zoo.runtime.progress import log
 from zoo.sensors.products.downloads import STEP_TAG, Downloads
 from zoo.sensors.products.screening import Computed, Flags, Rule, subdivided

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from zoo.runtime.files import PathLike, whole_folder
+from zoo.runtime.files import PathLike
+from zoo.runtime.outputs import whole_folder
 from zoo.sensors.xco2.air import Air
 from zoo.sensors.xco2.tccon import OVERPASS
 from zoo.sensors.xco2.variables import DAY

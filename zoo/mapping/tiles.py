@@ -1,0 +1,122 @@
+"""Mapping tile by tile into files. A finished tile is never mapped again."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import rasterio
+from rasterio.windows import Window
+
+from zoo.data.dates import Date
+from zoo.data.stack import GDAL_CACHE_BYTES
+from zoo.data.tile_files import write_plain_tile
+from zoo.data.writer import Layout, write_raster
+from zoo.mapping.engine import tile_shape
+from zoo.mapping.mapper import Counts, Mapper
+from zoo.runtime.cluster import current_cluster
+from zoo.runtime.errors import InputError
+from zoo.runtime.files import written_whole
+from zoo.runtime.progress import progress
+
+STORE = "store.zarr"
+
+
+@dataclass(frozen=True)
+class Tiles:
+    """A tile is "plain", a "cog", or chunks of the "zarr" store. A file of its counts ends it."""
+
+    mapper: Mapper
+    dates: Sequence[Date | None]
+    layout: Layout
+    folder: Path
+    kind: Literal["plain", "cog", "zarr"]
+
+    @cached_property
+    def windows(self) -> list[Window]:
+        return self.layout.grid.blocks(tile_shape(self.mapper.stack))
+
+    def files(self, position: int) -> dict[Path, Window]:
+        """Of one date's tiles that have any value."""
+        paths = {self._path(position, number): w for number, w in enumerate(self.windows)}
+        return {path: w for path, w in paths.items() if Counts.read(_counts_file(path)).cells}
+
+    def counts(self, position: int) -> Counts:
+        paths = (self._path(position, number) for number in range(len(self.windows)))
+        return sum((Counts.read(_counts_file(path)) for path in paths), Counts())
+
+    def make(self, positions: Sequence[int]) -> None:
+        """Those that these dates still lack."""
+        lacking = [
+            (position, number)
+            for position in positions
+            for number in range(len(self.windows))
+            if not _counts_file(self._path(position, number)).exists()
+        ]
+        if (cluster := current_cluster()) is None:
+            for position, own in groupby(lacking, key=lambda tile: tile[0]):
+                self._make(position, [number for _, number in own])
+            return
+        with progress("Mapping", len(lacking)) as advance:
+            for done, _ in cluster.map(self, lacking):
+                if not _counts_file(self._path(*lacking[done])).exists():
+                    raise InputError(
+                        f"A worker wrote in {self.folder}, but its file is not here. Give --out a "
+                        "folder that this machine and the workers share, under the same path."
+                    )
+                advance()
+
+    def __call__(self, tile: tuple[int, int]) -> None:
+        with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES):
+            self._make(tile[0], [tile[1]])
+
+    def _make(self, position: int, numbers: list[int]) -> None:
+        stack = self.mapper.stack
+        blocks = [stack.grid.blocks(stack.block_shape, self.windows[each]) for each in numbers]
+        wanted = [window for own in blocks for window in own]
+        # One stream for all tiles, so that threads map the next while this one is written.
+        with closing(self.mapper.blocks(self.dates[position], wanted)) as stream:
+            for number, own in zip(numbers, blocks, strict=True):
+                found = [next(stream) for _ in own]
+                counts = sum((each for _, _, each in found), Counts())
+                path = self._path(position, number)
+                path.parent.mkdir(exist_ok=True)
+                if mapped := [(window, values) for window, values, each in found if each.cells]:
+                    self._write(path, position, self.windows[number], mapped)
+                with written_whole(_counts_file(path)) as draft:
+                    draft.write_text(json.dumps(vars(counts)), encoding="utf-8")
+
+    def _write(
+        self, path: Path, position: int, tile: Window, blocks: list[tuple[Window, np.ndarray]]
+    ) -> None:
+        layout = replace(self.layout, grid=self.layout.grid.part(tile))
+        if self.kind == "zarr":
+            from zoo.data.zarr_writer import write_chunks
+
+            write_chunks(self.folder / STORE, layout.names, position, blocks)
+        elif self.kind == "plain":
+            write_plain_tile(path, layout, _within(tile, blocks))
+        else:
+            tags = self.mapper.tags(self.dates[position], Counts())
+            write_raster(path, blocks=_within(tile, blocks), tags=tags, overwrite=True, **vars(layout))
+
+    def _path(self, position: int, number: int) -> Path:
+        window = self.windows[number]
+        return self.folder / str(position) / f"r{window.row_off}_c{window.col_off}.tif"
+
+
+def _counts_file(tile: Path) -> Path:
+    return tile.parent.parent / f"{tile.parent.name}-{tile.stem}.json"
+
+
+def _within(
+    tile: Window, blocks: list[tuple[Window, np.ndarray]]
+) -> Iterator[tuple[Window, np.ndarray]]:
+    for window, values in blocks:
+        left, top = window.col_off - tile.col_off, window.row_off - tile.row_off
+        yield Window(left, top, window.width, window.height), values
