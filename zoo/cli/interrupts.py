@@ -20,7 +20,9 @@ def stop_soon_after_ctrl_c() -> None:
     def watch() -> None:
         while signal.SIGINT not in listener.recv(64):
             pass
-        print("\nStopped. `zoo run` and `zoo predict` go on from here if run again.", file=sys.stderr)
+        print(
+            "\nStopped. `zoo run` and `zoo predict` go on from here if run again.", file=sys.stderr
+        )
         time.sleep(_SECONDS_TO_TIDY_UP)
         for worker in multiprocessing.active_children():
             worker.kill()

@@ -86,7 +86,7 @@ class Stack:
         if not self.rasters:
             raise InputError("No raster was given. Pass one or more with --rasters.")
         self._nodata = Nodata.parse(nodata)
-        self._opened_with = {"mask": mask, "cubes": cubes}
+        self._opened_with: dict[str, Any] = {"mask": mask, "cubes": cubes}
         self._closing = ExitStack()
         self._inputs = self._closing.enter_context(closing(Inputs(self.rasters, cubes)))
         self._mask = None
@@ -121,7 +121,10 @@ class Stack:
 
     def __reduce__(self) -> tuple:
         """Another process opens the same files, and reads them as this one would."""
-        here, options = Path.cwd(), self._opened_with | {"grid": self.grid if self._own_grid else None}
+        here, options = (
+            Path.cwd(),
+            self._opened_with | {"grid": self.grid if self._own_grid else None},
+        )
         options["mask"] = anchored(options["mask"], here)
         rasters = [anchored(each, here) for each in self.rasters]
         state = self._nodata, self.names, self._categorical, self.halo, self.most_values, self._date

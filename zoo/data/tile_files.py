@@ -12,7 +12,9 @@ from zoo.data.writer import TILE, Layout, write_blocks
 from zoo.runtime.files import written_whole
 
 
-def write_plain_tile(path: Path, layout: Layout, blocks: Iterable[tuple[Window, np.ndarray]]) -> None:
+def write_plain_tile(
+    path: Path, layout: Layout, blocks: Iterable[tuple[Window, np.ndarray]]
+) -> None:
     """Not compressed, for a tile that is soon read again."""
     # Through memory, since GDAL does not tell of a full disk when it closes a file.
     with MemoryFile() as memory:

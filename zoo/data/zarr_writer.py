@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import zarr
@@ -31,7 +32,7 @@ def create_store(path: Path, layout: Layout, dates: Sequence[Date], chunk: tuple
         )
         axes["time"].encoding["units"] = "days since 1970-01-01"
     axes.to_zarr(path, mode="w", consolidated=False)
-    placed = grid.crs and {
+    placed: Any = grid.crs and {
         **dict.fromkeys(["grid_mapping", "coordinates"], "spatial_ref"),
         "_CRS": {"wkt": grid.crs.to_wkt()},  # where GDAL looks
     }

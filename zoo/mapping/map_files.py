@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import batched
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import rasterio
@@ -45,7 +46,7 @@ def write_map_files(
             work.kept.mkdir()
         kind = {MOSAIC: "cog", ".zarr": "zarr"}.get(suffix, "plain")
         tiles = Tiles(mapper, dates, mapper.layout, work.kept, kind)  # type: ignore[arg-type]
-        make = {MOSAIC: partial(_mosaics, paths), ".zarr": _store, ".nc": _cube}.get(suffix)
+        make: Any = {MOSAIC: partial(_mosaics, paths), ".zarr": _store, ".nc": _cube}.get(suffix)
         made = (make or _geotiffs)(tiles)
         counts = _all_counts(tiles)
         mapper.report(counts)
@@ -62,7 +63,10 @@ def _tile_folder(vrt: Path) -> Path:
 def _geotiffs(tiles: Tiles) -> list[Path]:
     """A few dates at a time, since plain tiles are large."""
     paths = [tiles.folder / f"{place}.tif" for place in range(len(tiles.dates))]
-    lacking, cluster = [place for place, path in enumerate(paths) if not path.exists()], current_cluster()
+    lacking, cluster = (
+        [place for place, path in enumerate(paths) if not path.exists()],
+        current_cluster(),
+    )
     at_once = -(-_TILES_PER_THREAD * cluster.threads // len(tiles.windows)) if cluster else 1
     for places in counted([*batched(lacking, at_once, strict=False)], "Mapping"):
         tiles.make(places)

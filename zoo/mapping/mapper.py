@@ -20,10 +20,10 @@ from zoo.data.scene import RASTERS, Scene, described, with_rasters
 from zoo.data.schema import CELL, GROUP, PLACE, TIME, as_classes
 from zoo.data.stack import Stack, stack_with
 from zoo.data.writer import Layout
-from zoo.uncertainty.applicability import APPLICABILITY_COLUMNS
 from zoo.mapping.engine import compute_blocks
 from zoo.mapping.predictor import Predictor
 from zoo.runtime.errors import InputError
+from zoo.uncertainty.applicability import APPLICABILITY_COLUMNS
 
 MOST_UNSEEN_CLASSES = 100
 

@@ -1,28 +1,27 @@
 """A model's map of a raster stack."""
 
-from collections.abc import Generator, Sequence
-from contextlib import closing
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
-
-import numpy as np
-import pandas as pd
-from rasterio.windows import Window
+from uuid import uuid4
 
 from zoo.data.dates import Date, chosen_dates, span_of, stated_dates
 from zoo.data.options import as_names
 from zoo.data.series import is_pattern, path_for
 from zoo.data.stack import Stack, stack_with
-from zoo.data.writer import check_raster_path, write_raster
+from zoo.data.stamps import stamps_of
+from zoo.mapping.engine import tile_shape
+from zoo.mapping.map_files import CUBES, MOSAIC, write_map_files
 from zoo.mapping.mapper import Mapper
 from zoo.mapping.predictor import Predictor
+from zoo.runtime.cluster import with_scheduler
 from zoo.runtime.errors import InputError, warn
-from zoo.runtime.files import PathLike, check_output
-from zoo.runtime.progress import counted
+from zoo.runtime.files import PathLike
+from zoo.runtime.records import fingerprint, installed, steps_so_far
 from zoo.runtime.threads import thread_budget
-from zoo.uncertainty.applicability import APPLICABILITY_COLUMNS
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,7 @@ class Map:
     dates: tuple[str, ...] = ()
 
 
+@with_scheduler
 def predict_raster(
     model: Any,
     rasters: Any,
@@ -62,6 +62,8 @@ def predict_raster(
     out
         The Cloud Optimized GeoTIFF to write. Without it the map is returned in memory. Several
         dates need `{year}` or `{date}` in its name, or the ending .nc for one CF NetCDF file.
+        The endings .vrt and .zarr give a mosaic of COGs and a Zarr store. After a kill, the same
+        call goes on from its finished tiles.
     dates
         Which dates of dated rasters to map, such as 2021 or "2018..2021"; by default all. With
         other rasters, they give a model with a trend its date.
@@ -76,6 +78,8 @@ def predict_raster(
     missing
         For a model that is not `Calibrated`: whether a cell that lacks a band is nodata ("drop",
         the default) or goes to the model with NaN ("predict").
+    scheduler
+        A Dask scheduler's address or a `Client`, whose workers then map the tiles.
 
     Returns
     -------
@@ -94,34 +98,57 @@ def predict_raster(
     )
     with thread_budget(jobs), opening(rasters, mask=mask, nodata=nodata) as stack:
         grid, when = stack.grid, _dates_to_map(stack, as_names(dates))
-        paths = [] if out is None else _checked_paths(out, when, stack, overwrite)
+        paths = [] if out is None else _paths_for(out, when, stack)
         predictor.bind(stack.names, grid.height * grid.width * len(when), features, categorical)
         if predictor.needs_time and not when[0]:
             raise InputError("The model needs a date, which the rasters lack. Give it in --dates.")
         mapper = Mapper(predictor, stack)
         if out is None:
-            return _in_memory(mapper, when)
-        _write(mapper, when, paths, overwrite)
+            from zoo.mapping.in_memory import map_in_memory
+
+            return map_in_memory(mapper, when)
+        options = when, [*map(str, paths)], nodata, predictor.inputs, predictor.categorical, missing
+        identity = _identity(model, mapper, options) if _is_long(stack, when) else None
+        model_file = [model] if isinstance(model, str | os.PathLike) else []
+        counts = write_map_files(mapper, when, paths, overwrite, stack.files + model_file, identity)
     mapped = tuple(map(str, filter(None, when)))
-    return Map(Path(out), predictor.outputs, mapper.mapped_cells, dict(mapper.unseen), mapped)
+    return Map(Path(out), predictor.outputs, counts.cells, counts.most_unseen, mapped)
 
 
 def _is_cube(out: PathLike | None) -> bool:
-    return Path(out or "").suffix.lower() == ".nc"
+    return Path(out or "").suffix.lower() in CUBES
+
+
+def _is_long(stack: Stack, when: Sequence[Date | None]) -> bool:
+    return len(when) * len(stack.grid.blocks(tile_shape(stack))) > 1
+
+
+def _identity(model: Any, mapper: Mapper, options: tuple) -> str:
+    """All that decides the map. Within a study, the steps so far stand for its model."""
+    stack = mapper.stack
+    model = stamps_of([model]) if isinstance(model, str | os.PathLike) else steps_so_far() or model
+    rasters = [
+        str(each) if isinstance(each, str | os.PathLike) else uuid4() for each in stack.rasters
+    ]
+    tiling = tile_shape(stack), stack.block_shape
+    return fingerprint(model, rasters, stamps_of(stack.files), options, tiling, installed())
 
 
 def _dates_to_map(stack: Stack, wanted: list[str]) -> Sequence[Date | None]:
     return chosen_dates(stack.dates, wanted) if stack.dates else stated_dates(wanted) or [None]
 
 
-def _checked_paths(
-    out: PathLike, when: Sequence[Date | None], stack: Stack, overwrite: bool
-) -> list[Path]:
+def _paths_for(out: PathLike, when: Sequence[Date | None], stack: Stack) -> list[Path]:
     if stack.grid.crs is None:
         warn(f"The input has no CRS, so {out} has none. Give it one with .rio.write_crs().")
-    dates = [date for date in when if date]
-    if dates and _is_cube(out) and not is_pattern(out):
-        return [check_output(out, overwrite, stack.files)]
+    dates, suffix = [date for date in when if date], Path(out).suffix.lower()
+    if _is_cube(out) and not is_pattern(out) and (dates or suffix != ".nc"):
+        return [Path(out)]
+    if suffix not in (".tif", ".tiff", MOSAIC):
+        raise InputError(
+            f"A map is a GeoTIFF, so {out} cannot be its name. End it in .tif, or in .vrt for a "
+            "mosaic. One .zarr, or for dated maps one .nc, holds all dates."
+        )
     if is_pattern(out) and not dates:
         raise InputError(f"{out} is a name for dated maps, but the rasters have no dates.")
     paths = [path_for(out, date) for date in dates] or [Path(out)]
@@ -131,53 +158,4 @@ def _checked_paths(
             f"The rasters have {span_of(dates)}, and {out} cannot hold them. Give --out a name "
             f"such as 'map_{part}.tif' or map.nc, or pick one with --dates."
         )
-    for path in paths:
-        check_raster_path(path, overwrite, stack.files)
     return paths
-
-
-def _write(mapper: Mapper, when: Sequence[Any], paths: list[Path], overwrite: bool) -> None:
-    stack, names = mapper.stack, mapper.predictor.outputs
-    unit = mapper.predictor.metadata.get("unit")
-    shared: dict[str, Any] = {
-        "units": [None if name in APPLICABILITY_COLUMNS else unit for name in names],
-        "tags": mapper.tags,
-        "overwrite": overwrite,
-    }
-    if _is_cube(paths[0]):
-        from zoo.data.cube_writer import write_cube
-
-        with closing(_of_all_dates(mapper, when)) as parts:
-            write_cube(paths[0], stack.grid, names, when, parts, **shared)
-        return
-    for date, path in zip(when, paths, strict=True):
-        mapper.tags |= {"date": str(date)} if date else {}
-        with closing(mapper.blocks(date, date == when[-1])) as blocks:
-            write_raster(
-                path, stack.grid, names, blocks, block_height=stack.block_shape[0], **shared
-            )
-
-
-def _of_all_dates(
-    mapper: Mapper, when: Sequence[Date | None]
-) -> Generator[tuple[int, Window, np.ndarray]]:
-    for place, date in enumerate(counted(when, "Mapping")):
-        for window, values in mapper.blocks(date, date == when[-1]):
-            yield place, window, values
-
-
-def _in_memory(mapper: Mapper, when: Sequence[Any]) -> Any:
-    import xarray
-
-    from zoo.data.arrays import as_dataset
-
-    stack, names = mapper.stack, mapper.predictor.outputs
-    values = np.full((len(when), len(names), stack.grid.height, stack.grid.width), np.nan, "f4")
-    with closing(_of_all_dates(mapper, when)) as parts:
-        for place, window, block in parts:
-            values[place][:, *window.toslices()] = block
-    axes = getattr(stack.sources[0], "axes", None)
-    maps = [as_dataset(each, names, stack.grid, axes) for each in values]
-    if not when[0]:
-        return maps[0]
-    return xarray.concat(maps, pd.DatetimeIndex([date.start for date in when], name="time"))

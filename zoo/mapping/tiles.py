@@ -103,7 +103,9 @@ class Tiles:
             write_plain_tile(path, layout, _within(tile, blocks))
         else:
             tags = self.mapper.tags(self.dates[position], Counts())
-            write_raster(path, blocks=_within(tile, blocks), tags=tags, overwrite=True, **vars(layout))
+            write_raster(
+                path, blocks=_within(tile, blocks), tags=tags, overwrite=True, **vars(layout)
+            )
 
     def _path(self, position: int, number: int) -> Path:
         window = self.windows[number]

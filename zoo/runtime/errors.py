@@ -2,7 +2,7 @@
 
 import difflib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 
 class ZooError(Exception):
@@ -17,7 +17,8 @@ class ZooWarning(UserWarning):
     """Something about the data or the method that the user should know."""
 
 
-show_warning = warnings.warn  # a cluster's workers replace it, so that theirs reach the user
+# A cluster's workers replace it, so that their warnings reach the user.
+show_warning: Callable[..., None] = warnings.warn
 
 
 def warn(message: str) -> None:

@@ -60,7 +60,7 @@ def whole_file(path: PathLike, overwrite: bool = False) -> Iterator[Path]:
 
 @contextmanager
 def written_whole(path: Path) -> Iterator[Path]:
-    """A quicker `whole_file`, for a folder of unfinished work, in which a stray draft is harmless."""
+    """A quicker `whole_file`, for unfinished work, where a stray draft is harmless."""
     draft = path.with_name(f".{path.name}-{uuid4().hex}")
     yield draft
     draft.replace(path)

@@ -42,7 +42,7 @@ def whole_outputs(
     `folders` names the outputs that are folders.
     """
     inputs, folders, last = list(inputs), set(folders), [*outputs.values()][-1]
-    home = last.with_name(f"{UNFINISHED}-{last.name}")
+    home = last.absolute().with_name(f"{UNFINISHED}-{last.name}")
     own = home / (identity or uuid4().hex)
     # A run that was killed while it moved its outputs may finish that.
     overwrite = overwrite or (own / _PUBLISHING).exists()
@@ -127,7 +127,7 @@ def _check_folder(path: Path, overwrite: bool, inputs: Iterable[PathLike]) -> No
 
 
 def _publish(draft: Path, outputs: Mapping[str, Path]) -> None:
-    for number, path in enumerate(reversed(outputs.values())):
+    for number, path in enumerate(reversed([*outputs.values()])):
         if path.is_dir():
             path.rename(draft / f".old-{number}")
         elif len(outputs) > 1:  # a single file is replaced in one step

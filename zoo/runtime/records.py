@@ -38,7 +38,7 @@ def keeping_records(folder: Path | None) -> Iterator[None]:
         if folder.exists() and hasattr(os, "getuid") and folder.stat().st_uid != os.getuid():
             shutil.rmtree(folder)
         folder.mkdir(mode=0o700, exist_ok=True)
-    token = _records.set(folder and _Records(folder))
+    token = _records.set(_Records(folder) if folder else None)
     try:
         yield
     finally:
@@ -59,7 +59,7 @@ def installed() -> list[str]:
 
 def steps_so_far() -> str | None:
     """A name for all that the job has done, if it keeps records."""
-    return (records := _records.get()) and records.last_step
+    return records.last_step if (records := _records.get()) else None
 
 
 @dataclass(frozen=True)

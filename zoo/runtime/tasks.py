@@ -14,8 +14,8 @@ from typing import Any
 from joblib.externals.loky import ProcessPoolExecutor, process_executor
 
 from zoo.runtime.cluster import current_cluster
-from zoo.runtime.records import Step, keeping_records
 from zoo.runtime.progress import hidden_progress, progress
+from zoo.runtime.records import Step, keeping_records
 from zoo.runtime.threads import native_threads, thread_budget, thread_count
 
 # A process takes seconds to import its libraries, so none starts before this much work is done.
@@ -63,7 +63,9 @@ def map_on_processes[Item, Result](
             for place, result in cluster.map(function, [items[number] for number in lacking]):
                 finish(place, result)
         elif lacking:
-            with keeping_records(None):  # a task's own tasks would have records only in this process
+            with keeping_records(
+                None
+            ):  # a task's own tasks would have records only in this process
                 _on_this_machine(function, [items[number] for number in lacking], finish, jobs)
     return [results[number] for number in range(len(items))]
 

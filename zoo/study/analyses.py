@@ -16,6 +16,7 @@ from zoo.explanation.gradients import has_gradients, saliency
 from zoo.explanation.shapley import ShapValues, shap_values
 from zoo.mapping.rasters import predict_raster
 from zoo.models.spatial import is_spatial
+from zoo.runtime.cluster import with_scheduler
 from zoo.runtime.files import PathLike
 from zoo.runtime.progress import log
 from zoo.runtime.threads import job_limit
@@ -71,6 +72,7 @@ class Refitting:
     summary: dict[str, Any]
 
 
+@with_scheduler
 def explain(
     source: Source,
     *,
@@ -118,6 +120,7 @@ def attributions(
     return shap, slopes
 
 
+@with_scheduler
 def sensitivity(
     source: Source,
     *,
@@ -158,6 +161,7 @@ def sensitivity(
     return SensitivityStudy(**vars(found), feature_sets=board)
 
 
+@with_scheduler
 def bootstrap(
     source: Source,
     *,

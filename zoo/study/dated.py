@@ -59,10 +59,12 @@ def check_cover(plan: Plan) -> None:
         pass
 
 
-def first_to_last(plan: Plan, evidence: Evidence, maps: Path, zones: Zones | None) -> Change | None:
+def first_to_last(
+    plan: Plan, evidence: Evidence, maps: Path, zones: Zones | None, draft: Path
+) -> Change | None:
     if len(plan.dates) < 2 or np.isnan(Density.of(plan.settings.unit).hectares):
         return None
-    dates, path = [plan.dates[0], plan.dates[-1]], maps.with_name(folder.CHANGE_MAP)
+    dates, path = [plan.dates[0], plan.dates[-1]], draft / folder.CHANGE_MAP
     try:
         return change_between([str(maps)], dates, plan.settings, zones, path, evidence)
     except InputError as error:  # the maps and their totals stand without it
@@ -70,21 +72,21 @@ def first_to_last(plan: Plan, evidence: Evidence, maps: Path, zones: Zones | Non
         return None
 
 
-def trend_map(plan: Plan, maps: Path) -> Path | None:
+def trend_map(plan: Plan, maps: Path, draft: Path) -> Path | None:
     if not (plan.dates and has_trend(plan.dates)):
         return None
     try:
-        return trend(str(maps), maps.with_name(folder.TREND), level=plan.settings.level).path
+        return trend(str(maps), draft / folder.TREND, level=plan.settings.level).path
     except InputError as error:
         warn(f"The study has no map of trends. {error}")
         return None
 
 
-def latest_map(plan: Plan, model: Calibrated, maps: Path, date: str) -> Path:
+def latest_map(plan: Plan, model: Calibrated, maps: Path, date: str, draft: Path) -> Path:
     """One GeoTIFF, for the report's pictures."""
     if not plan.dates:
         return maps
     if is_pattern(maps):
         return path_for(maps, next(each for each in plan.dates if str(each) == date))
-    settings, path = plan.settings, maps.with_name("latest.tif")
+    settings, path = plan.settings, draft / "latest.tif"
     return predict_raster(model, settings.rasters, path, dates=date, mask=settings.mask).path

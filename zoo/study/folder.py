@@ -13,6 +13,7 @@ import pandas as pd
 from zoo.data.dates import Date
 from zoo.data.series import YEAR, files_named
 from zoo.data.tables import write_table
+from zoo.runtime.cluster import current_cluster
 from zoo.runtime.files import PathLike
 from zoo.runtime.outputs import whole_folder
 from zoo.storage.model_file import library_versions
@@ -97,7 +98,11 @@ def summary_of(study: Path) -> dict[str, Any]:
 
 def map_hash(path: Path) -> str:
     """Of the one file, or of the yearly ones together."""
-    hashes = [sha256(Path(file)) for file in files_named(str(path))]
+    files, cluster = [Path(file).absolute() for file in files_named(str(path))], current_cluster()
+    hashes = [
+        h
+        for _, h in sorted(cluster.map(sha256, files) if cluster else enumerate(map(sha256, files)))
+    ]
     return hashes[0] if len(hashes) == 1 else hashlib.sha256("".join(hashes).encode()).hexdigest()
 
 

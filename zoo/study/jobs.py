@@ -12,15 +12,20 @@ from zoo.assessment.diagnostics import diagnose
 from zoo.assessment.perturbation import ROBUSTNESS, Perturber
 from zoo.assessment.ranking import rank
 from zoo.assessment.sensitivity import matched_sets, pool
+from zoo.data.series import files_named, is_pattern
+from zoo.data.sources import split_name
+from zoo.data.stamps import stamps_of
 from zoo.mapping.rasters import Map
 from zoo.mapping.totals.table import latest_totals
 from zoo.models.adapter import adapt_all
 from zoo.models.parts import bayesian_core
 from zoo.report.page.findings import Findings
+from zoo.runtime.cluster import on_this_machine, with_scheduler
 from zoo.runtime.errors import InputError, warn
 from zoo.runtime.files import PathLike, check_output
-from zoo.runtime.outputs import whole_folder
+from zoo.runtime.outputs import whole_outputs
 from zoo.runtime.progress import log
+from zoo.runtime.records import fingerprint, installed, keeping_records, kept
 from zoo.runtime.threads import job_limit
 from zoo.storage.model_file import save
 from zoo.study import dated, folder
@@ -47,6 +52,7 @@ _OF_A_VALIDATION = ["cv", "rmse", "bias", "r2", "coverage"]
 _OF_THE_WHOLE = ["mapped_ha", "total", "total_lower", "total_upper", "total_unit", "outside_share"]
 
 
+@with_scheduler
 def run(
     plots: PathLike | pd.DataFrame,
     *,
@@ -56,21 +62,29 @@ def run(
 ) -> Study:
     """Validate, choose, calibrate, map and sum, and write the study folder with its report.
 
+    After a kill, the same call goes on from its finished trials, folds and tiles.
+
     Parameters
     ----------
     plots
         A plot table (a file or a DataFrame), a study.toml or a task.json.
     **options
         Those of `zoo run`, with underscores: `target`, `rasters`, `out`, `models`, `cv` and so
-        on. They override a settings file.
+        on. They override a settings file. `scheduler` may also be a Dask `Client`.
     """
     shapes = pop_shapes(options)
     settings = Settings.gather(plots, options)
     if settings.out is None:
         settings = settings.model_copy(update={"out": folder.default_name(plots, "study")})
     out = Path(str(settings.out))
-    files = folder.files_of(out, raster_dates(settings))
-    with whole_folder(out, files, overwrite, settings.input_files) as draft, job_limit(jobs):
+    files = {name: out / name for name in folder.files_of(out, raster_dates(settings))}
+    identity = _identity(settings, plots, shapes)
+    with (
+        whole_outputs(files, overwrite, settings.input_files, identity) as work,
+        keeping_records(work.kept / "records"),
+        job_limit(jobs),
+    ):
+        draft = work.draft
         zones = study_zones(settings, shapes)
         if shapes is not None:  # they are not stored, so nor is their column
             settings = settings.model_copy(update={"zone_column": None})
@@ -100,13 +114,13 @@ def run(
 
         path = totals = change = trend = None
         if settings.rasters:
-            written, evidence = write_maps(plan, model, draft), evidence_of(plan, model, design)
+            written, evidence = _kept_maps(plan, model, work.kept), evidence_of(plan, model, design)
             totals = study_totals(plan, evidence, written.path, zones)
-            change = dated.first_to_last(plan, evidence, written.path, zones)
-            trend = dated.trend_map(plan, written.path)
+            change = dated.first_to_last(plan, evidence, written.path, zones, draft)
+            trend = dated.trend_map(plan, written.path, draft)
             summary |= _summarise_maps(written, latest_totals(totals))
             summary["n_refits"] = 0 if posterior else settings.n_refits
-            path = dated.latest_map(plan, model, written.path, summary.get("time", ""))
+            path = dated.latest_map(plan, model, written.path, summary.get("time", ""), draft)
         log.info("Writing the report.")
         X, predictions = plan.plots.X, plan.with_table_rows(chosen)
         findings = Findings(
@@ -126,11 +140,32 @@ def run(
         )
         if moran := findings.diagnostics.moran:
             summary |= folder.without_nan({"morans_i": moran.i, "morans_p": moran.p})
-        folder.write(draft, plan, findings, predictions)
+        with keeping_records(None), on_this_machine():
+            folder.write(draft, plan, findings, predictions)
+        for file in map(Path, files_named(str(written.path)) if settings.rasters else ()):
+            file.rename(draft / file.name)
     if overwrite:
         remove_analyses(out)
     changes = change and change.table
     return Study(out, summary, findings.leaderboard, predictions, model, totals, plan, changes)
+
+
+def _identity(settings: Settings, plots: PathLike | pd.DataFrame, shapes: Any) -> str:
+    """All that decides a study's result."""
+    named = [split_name(each)[1] for each in (*settings.rasters, settings.mask) if each]
+    rasters = [file for each in named for file in files_named(each) or [each]]
+    frames = [each for each in (plots, shapes) if isinstance(each, pd.DataFrame)]
+    stamps = stamps_of([*settings.input_files, *rasters])
+    return fingerprint(repr(settings), settings.params, stamps, frames, installed())
+
+
+def _kept_maps(plan: Plan, model: Calibrated, folder: Path) -> Map:
+    def are_there(written: Map) -> bool:
+        return len(files_named(str(written.path))) == (
+            len(plan.dates) if is_pattern(written.path) else 1
+        )
+
+    return kept("Mapping", lambda: write_maps(plan, model, folder / "maps"), are_there)
 
 
 def _summarise_maps(written: Map, totals: pd.DataFrame) -> dict[str, Any]:
@@ -146,6 +181,7 @@ def _summarise_maps(written: Map, totals: pd.DataFrame) -> dict[str, Any]:
     }
 
 
+@with_scheduler
 def fit(
     plots: PathLike | pd.DataFrame,
     *,
@@ -171,6 +207,7 @@ def fit(
     return model
 
 
+@with_scheduler
 def score_models(
     plots: PathLike | pd.DataFrame, *, jobs: int | None = None, **options: Any
 ) -> pd.DataFrame:

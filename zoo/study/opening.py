@@ -71,7 +71,9 @@ class Opened:
 def write_maps(plan: Plan, model: Calibrated, into: Path) -> Map:
     log.info(f"Mapping {len(plan.dates):,} dates." if len(plan.dates) > 1 else "Mapping.")
     settings, path = plan.settings, into / folder.map_name(plan.dates)
-    return predict_raster(model, settings.rasters, path, dates=settings.dates, mask=settings.mask)
+    return predict_raster(
+        model, settings.rasters, path, dates=settings.dates, mask=settings.mask, overwrite=True
+    )
 
 
 def study_folder_of(source: Any) -> Path | None:

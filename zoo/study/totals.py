@@ -20,6 +20,7 @@ from zoo.mapping.totals.evidence import Evidence
 from zoo.mapping.totals.population import regression_means
 from zoo.mapping.totals.sums import ZonedMap, band_unit, value_band
 from zoo.mapping.totals.table import Density, summed_means, totals_table
+from zoo.runtime.cluster import with_scheduler
 from zoo.runtime.errors import InputError
 from zoo.runtime.files import PathLike
 from zoo.runtime.progress import log
@@ -46,6 +47,7 @@ _NEED_A_MAP = ("zones", "bins", "carbon_fraction", "probability_sample")
 _WITHOUT_A_MAP = "Add --rasters, or use `zoo totals` with --means."
 
 
+@with_scheduler
 def totals(
     source: Source,
     *,

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from zoo.runtime.cluster import with_scheduler
 from zoo.runtime.errors import InputError
 from zoo.runtime.files import PathLike, check_output
 from zoo.runtime.outputs import whole_folder
@@ -35,6 +36,7 @@ class Tuning:
     model: Calibrated
 
 
+@with_scheduler
 def tune(
     plots: PathLike | pd.DataFrame,
     *,
