@@ -37,10 +37,8 @@ def write_map_files(
 ) -> Counts:
     """`paths` are one for each date, or one cube."""
     suffix, paths = paths[0].suffix.lower(), [path.absolute() for path in paths]
-    outputs = {f"{place}{suffix}": path for place, path in enumerate(paths)}
-    folders = {str(place): _tile_folder(path) for place, path in enumerate(paths)}
-    folders = folders if suffix == MOSAIC else outputs if suffix == ".zarr" else {}
-    with whole_outputs(folders | outputs, overwrite, inputs, identity, folders) as work:
+    outputs, folders = outputs_of(paths)
+    with whole_outputs(outputs, overwrite, inputs, identity, folders) as work:
         if (work.kept / "moving").exists():  # some of its files have left
             shutil.rmtree(work.kept)
             work.kept.mkdir()
@@ -51,9 +49,18 @@ def write_map_files(
         counts = _all_counts(tiles)
         mapper.report(counts)
         (work.kept / "moving").touch()
-        for name, path in zip(folders | outputs, made, strict=True):
+        for name, path in zip(outputs, made, strict=True):
             path.rename(work.draft / name)
     return counts
+
+
+def outputs_of(paths: Sequence[Path]) -> tuple[dict[str, Path], dict[str, Path]]:
+    """All that is written for these paths, and the folders among it, by their names in a draft."""
+    suffix = paths[0].suffix.lower()
+    outputs = {f"{place}{suffix}": path for place, path in enumerate(paths)}
+    folders = {str(place): _tile_folder(path) for place, path in enumerate(paths)}
+    folders = folders if suffix == MOSAIC else outputs if suffix == ".zarr" else {}
+    return folders | outputs, folders
 
 
 def _tile_folder(vrt: Path) -> Path:

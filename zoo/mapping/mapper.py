@@ -108,6 +108,14 @@ class Mapper:
         for window, found in compute_blocks(self.stack, self._predict, title, windows):
             yield window, *(found or (None, Counts()))
 
+    def wanted(self, date: Date | None, window: Window) -> np.ndarray:
+        """Which of a window's cells would be mapped."""
+        self.go_to(date)
+        return self.stack.inside_mask(window) & self._usable(self.stack.read(window))
+
+    def _usable(self, values: np.ndarray) -> np.ndarray:
+        return usable(values[: self._n_features or None], self.predictor.missing)
+
     def report(self, counts: Counts) -> None:
         """On all that was mapped."""
         if not counts.cells:
@@ -122,7 +130,7 @@ class Mapper:
         # With a halo this is a copy, so the scene's values stay as they are.
         values = values[:, *slices_within(window, wide)]
         values = np.array(values, copy=bool(self.stack.halo) or None).reshape(len(values), -1)
-        wanted = inside.ravel() & usable(values[: self._n_features or None], self.predictor.missing)
+        wanted = inside.ravel() & self._usable(values)
         result = np.full((len(self.predictor.outputs), len(wanted)), np.nan, np.float32)
         cells, unseen = int(np.count_nonzero(wanted)), Counter[str]()
         if cells:

@@ -1,7 +1,8 @@
 """A model's map of a raster stack."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -88,21 +89,12 @@ def predict_raster(
         `applicable`. A `Bootstrapped` model gives its refits' mean, SD and percentiles instead.
     """
     predictor = Predictor(model, missing, applicability=True)
-    nodata = [*predictor.metadata.get("nodata", ()), *nodata]
-    names = [*features] or predictor.features
-    # A model without names takes the steps of a time axis as its features, unless dates are asked.
-    opening = (
-        Stack
-        if not (names or dates or is_pattern(out) or _is_cube(out))
-        else partial(stack_with, names)
-    )
-    with thread_budget(jobs), opening(rasters, mask=mask, nodata=nodata) as stack:
-        grid, when = stack.grid, _dates_to_map(stack, as_names(dates))
-        paths = [] if out is None else _paths_for(out, when, stack)
-        predictor.bind(stack.names, grid.height * grid.width * len(when), features, categorical)
-        if predictor.needs_time and not when[0]:
-            raise InputError("The model needs a date, which the rasters lack. Give it in --dates.")
-        mapper = Mapper(predictor, stack)
+    asked = {"nodata": nodata, "features": features, "categorical": categorical}
+    with (
+        thread_budget(jobs),
+        opened_map(predictor, rasters, out, dates=dates, mask=mask, **asked) as opened,
+    ):
+        (mapper, when, paths), stack = opened, opened[0].stack
         if out is None:
             from zoo.mapping.in_memory import map_in_memory
 
@@ -113,6 +105,36 @@ def predict_raster(
         counts = write_map_files(mapper, when, paths, overwrite, stack.files + model_file, identity)
     mapped = tuple(map(str, filter(None, when)))
     return Map(Path(out), predictor.outputs, counts.cells, counts.most_unseen, mapped)
+
+
+@contextmanager
+def opened_map(
+    predictor: Predictor,
+    rasters: Any,
+    out: PathLike | None,
+    *,
+    dates: Any = (),
+    mask: PathLike | None = None,
+    nodata: Sequence[Any] = (),
+    features: Sequence[Any] = (),
+    categorical: Sequence[Any] = (),
+) -> Iterator[tuple[Mapper, Sequence[Date | None], list[Path]]]:
+    """The model bound to its rasters, the dates to map, and the files to write."""
+    nodata = [*predictor.metadata.get("nodata", ()), *nodata]
+    names = [*features] or predictor.features
+    # A model without names takes the steps of a time axis as its features, unless dates are asked.
+    opening = (
+        Stack
+        if not (names or dates or is_pattern(out) or _is_cube(out))
+        else partial(stack_with, names)
+    )
+    with opening(rasters, mask=mask, nodata=nodata) as stack:
+        grid, when = stack.grid, _dates_to_map(stack, as_names(dates))
+        paths = [] if out is None else _paths_for(out, when, stack)
+        predictor.bind(stack.names, grid.height * grid.width * len(when), features, categorical)
+        if predictor.needs_time and not when[0]:
+            raise InputError("The model needs a date, which the rasters lack. Give it in --dates.")
+        yield Mapper(predictor, stack), when, paths
 
 
 def _is_cube(out: PathLike | None) -> bool:

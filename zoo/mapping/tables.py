@@ -44,6 +44,30 @@ def predict_table(
     parameters are those of `predict_raster`.
     """
     predictor, rows = Predictor(model, missing), Table.read(table)
+    frame, wanted = rows_to_predict(
+        predictor, rows, rasters, x, y, crs, time, nodata, features, categorical
+    )
+    values = np.full((len(frame), len(predictor.outputs)), np.nan)
+    with job_limit(jobs):
+        values[wanted] = predictor.predict(frame[wanted]).T
+    predictor.warn_of_unseen(predictor.count_unseen(frame[wanted]), "rows")
+    result = with_columns(rows.rows, pd.DataFrame(values, columns=predictor.outputs))
+    return result.set_axis(table.index) if isinstance(table, pd.DataFrame) else result
+
+
+def rows_to_predict(
+    predictor: Predictor,
+    rows: Table,
+    rasters: Sequence[PathLike] = (),
+    x: str | None = None,
+    y: str | None = None,
+    crs: str | None = None,
+    time: str | None = None,
+    nodata: Sequence[str | float] = (),
+    features: Sequence[str] = (),
+    categorical: Sequence[str] = (),
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """The model's input for every row, and which rows have all that it needs."""
     nodata = [*predictor.metadata.get("nodata", ()), *nodata]
     time = time or predictor.metadata.get("time") or rows.find(TIME)
     if rasters:
@@ -73,12 +97,7 @@ def predict_table(
         )
     if not wanted.all():
         warn(f"{(~wanted).sum()} rows of {rows.label} lack a value, and get no prediction.")
-    values = np.full((len(frame), len(predictor.outputs)), np.nan)
-    with job_limit(jobs):
-        values[wanted] = predictor.predict(frame[wanted]).T
-    predictor.warn_of_unseen(predictor.count_unseen(frame[wanted]), "rows")
-    result = with_columns(rows.rows, pd.DataFrame(values, columns=predictor.outputs))
-    return result.set_axis(table.index) if isinstance(table, pd.DataFrame) else result
+    return frame, wanted
 
 
 def _from_columns(rows: Table, predictor: Predictor, fills: Nodata) -> pd.DataFrame:

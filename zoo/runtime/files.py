@@ -20,6 +20,11 @@ def existing_file(path: PathLike) -> Path:
     return path
 
 
+def nearest_existing(path: Path) -> Path:
+    path = path.absolute()
+    return next(each for each in (path, *path.parents) if each.exists())
+
+
 def check_output(path: PathLike, overwrite: bool, inputs: Iterable[PathLike] = ()) -> Path:
     """Refuse an output that would destroy something. Call it before any long work."""
     path = Path(path)

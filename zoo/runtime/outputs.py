@@ -1,16 +1,19 @@
 """Several outputs that appear together, from work that one run holds and a later one can resume."""
 
+import errno
+import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
 from zoo.runtime.errors import InputError
-from zoo.runtime.files import PathLike, cannot_write, check_output
+from zoo.runtime.files import PathLike, cannot_write, check_output, nearest_existing
 from zoo.runtime.progress import log
 
 UNFINISHED = ".zoo-unfinished"
@@ -41,18 +44,15 @@ def whole_outputs(
     Kept work outlives a failure if there is an `identity`, and only the same one meets it again.
     `folders` names the outputs that are folders.
     """
-    inputs, folders, last = list(inputs), set(folders), [*outputs.values()][-1]
-    home = last.absolute().with_name(f"{UNFINISHED}-{last.name}")
+    inputs, folders = list(inputs), set(folders)
+    home, shown = _home_of(outputs, folders)
     own = home / (identity or uuid4().hex)
     # A run that was killed while it moved its outputs may finish that.
     overwrite = overwrite or (own / _PUBLISHING).exists()
 
-    def check() -> None:
-        for name, path in outputs.items():
-            (_check_folder if name in folders else check_output)(path, overwrite, inputs)
-
+    check = partial(_check_names, outputs, overwrite, inputs, folders)
     check()
-    with _held(home, last.parent if len(outputs) > 1 and not folders else last):
+    with _held(home, shown):
         work = _cleared(home, own)
         try:
             yield work
@@ -65,6 +65,41 @@ def whole_outputs(
                 shutil.rmtree(own, ignore_errors=True)
             raise
         shutil.rmtree(own.rename(own.with_name("done")), ignore_errors=True)
+
+
+def check_outputs(
+    outputs: Mapping[str, Path],
+    overwrite: bool,
+    inputs: Sequence[PathLike] = (),
+    folders: Collection[str] = (),
+) -> None:
+    """Refuse what `whole_outputs` would, and write nothing."""
+    _check_names(outputs, overwrite, inputs, folders)
+    home, shown = _home_of(outputs, folders)
+    for folder in {nearest_existing(path.parent) for path in outputs.values()}:
+        if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+            cause = errno.EACCES if folder.is_dir() else errno.ENOTDIR
+            raise cannot_write(folder, OSError(cause, os.strerror(cause)))
+    if (home / _LOCK).exists():
+        with _held(home, shown):
+            pass
+
+
+def _check_names(
+    outputs: Mapping[str, Path],
+    overwrite: bool,
+    inputs: Sequence[PathLike],
+    folders: Collection[str],
+) -> None:
+    for name, path in outputs.items():
+        (_check_folder if name in folders else check_output)(path, overwrite, inputs)
+
+
+def _home_of(outputs: Mapping[str, Path], folders: Collection[str]) -> tuple[Path, Path]:
+    """The folder of the unfinished work, and the path that messages call the outputs by."""
+    last = [*outputs.values()][-1]
+    shown = last.parent if len(outputs) > 1 and not folders else last
+    return last.absolute().with_name(f"{UNFINISHED}-{last.name}"), shown
 
 
 @contextmanager

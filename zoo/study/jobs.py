@@ -15,6 +15,7 @@ from zoo.assessment.sensitivity import matched_sets, pool
 from zoo.data.series import files_named, is_pattern
 from zoo.data.sources import split_name
 from zoo.data.stamps import stamps_of
+from zoo.data.zones import Zones
 from zoo.mapping.rasters import Map
 from zoo.mapping.totals.table import latest_totals
 from zoo.models.adapter import adapt_all
@@ -72,27 +73,15 @@ def run(
         Those of `zoo run`, with underscores: `target`, `rasters`, `out`, `models`, `cv` and so
         on. They override a settings file. `scheduler` may also be a Dask `Client`.
     """
-    shapes = pop_shapes(options)
-    settings = Settings.gather(plots, options)
-    if settings.out is None:
-        settings = settings.model_copy(update={"out": folder.default_name(plots, "study")})
-    out = Path(str(settings.out))
-    files = {name: out / name for name in folder.files_of(out, raster_dates(settings))}
-    identity = _identity(settings, plots, shapes)
+    settings, shapes, files = study_outputs(plots, options)
+    out, identity = Path(str(settings.out)), _identity(settings, plots, shapes)
     with (
         whole_outputs(files, overwrite, settings.input_files, identity) as work,
         keeping_records(work.kept / "records"),
         job_limit(jobs),
     ):
         draft = work.draft
-        zones = study_zones(settings, shapes)
-        if shapes is not None:  # they are not stored, so nor is their column
-            settings = settings.model_copy(update={"zone_column": None})
-        plan = Plan.make(plots, settings)
-        plan.check_calibration()
-        plan.check_models(will_map=bool(settings.rasters))
-        dated.check_cover(plan)
-        design, perturber = sampling_design(plan.plots, settings), _perturber(plan)
+        plan, zones, design, perturber = checked_plan(plots, settings, shapes)
         model = plan.fit()
         name = plan.chosen_name(model)
         scored_as = BEST_OF if len(plan.candidates) > 1 else name
@@ -148,6 +137,33 @@ def run(
         remove_analyses(out)
     changes = change and change.table
     return Study(out, summary, findings.leaderboard, predictions, model, totals, plan, changes)
+
+
+def study_outputs(
+    plots: PathLike | pd.DataFrame, options: dict[str, Any]
+) -> tuple[Settings, pd.DataFrame | None, dict[str, Path]]:
+    """A study's settings, any zones that came as a GeoDataFrame, and the files it may write."""
+    shapes = pop_shapes(options)
+    settings = Settings.gather(plots, options)
+    if settings.out is None:
+        settings = settings.model_copy(update={"out": folder.default_name(plots, "study")})
+    out = Path(str(settings.out))
+    files = {name: out / name for name in folder.files_of(out, raster_dates(settings))}
+    return settings, shapes, files
+
+
+def checked_plan(
+    plots: PathLike | pd.DataFrame, settings: Settings, shapes: pd.DataFrame | None
+) -> tuple[Plan, Zones | None, pd.DataFrame | None, Perturber]:
+    """Every check that comes before the fits. It gives the zones and the sampling design too."""
+    zones = study_zones(settings, shapes)
+    if shapes is not None:  # they are not stored, so nor is their column
+        settings = settings.model_copy(update={"zone_column": None})
+    plan = Plan.make(plots, settings)
+    plan.check_calibration()
+    plan.check_models(will_map=bool(settings.rasters))
+    dated.check_cover(plan)
+    return plan, zones, sampling_design(plan.plots, settings), _perturber(plan)
 
 
 def _identity(settings: Settings, plots: PathLike | pd.DataFrame, shapes: Any) -> str:
