@@ -61,7 +61,7 @@ def load_plugin(name: str, group: str = MODELS) -> Any:
         ) from error
 
 
-def create(name: str, **params: Any) -> Any:
+def create(name: str, /, **params: Any) -> Any:
     """An unfitted regressor by its registered name, with these parameters."""
     if lacking := missing_extra(registered().get(name, [None])[0]):
         raise InputError(f"The model {name!r} {lacking}")
