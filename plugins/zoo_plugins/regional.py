@@ -194,6 +194,7 @@ class RegionalRegressor(FrameRegressor):
         if not isinstance(self.params, dict | None):
             raise InputError('params takes settings by name, such as {"max_depth": 4}.')
         if not isinstance(self.estimator, str):
+            adapt(self.estimator)  # refuses what is no model
             return adapt(clone(self.estimator).set_params(**self.params or {}))
         known = create(self.estimator).get_params()
         shared = {"effort": self.effort, "random_state": self.random_state}
