@@ -1,6 +1,7 @@
 """The package's exceptions and its one warning."""
 
 import difflib
+import re
 import warnings
 from collections.abc import Callable, Iterable
 
@@ -12,6 +13,9 @@ class ZooError(Exception):
 class InputError(ZooError, ValueError):
     """Bad input. The message names the file, column or band, and the remedy."""
 
+    def __init__(self, message: str) -> None:
+        super().__init__(without_secrets(message))
+
 
 class ZooWarning(UserWarning):
     """Something about the data or the method that the user should know."""
@@ -22,7 +26,13 @@ show_warning: Callable[..., None] = warnings.warn
 
 
 def warn(message: str) -> None:
-    show_warning(message, ZooWarning, stacklevel=3)
+    show_warning(without_secrets(message), ZooWarning, stacklevel=3)
+
+
+def without_secrets(text: str) -> str:
+    """Without the password and the query of any URL in it. GDAL also quotes only a URL's end."""
+    text = re.sub(r"(?<=://)[^/\s]*@", "", text)
+    return re.sub(r"""(://[^\s?]*|(?=\?[\w.%-]+=))\?\S*[^\s'".,:;)]""", r"\1", text)
 
 
 def listing(names: Iterable[object], most: int = 20) -> str:

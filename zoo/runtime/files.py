@@ -1,5 +1,7 @@
 """Outputs that appear whole or not at all, and never replace a file unasked."""
 
+import difflib
+import glob
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -8,15 +10,20 @@ from pathlib import Path
 from uuid import uuid4
 
 from zoo.runtime.errors import InputError
+from zoo.runtime.paths import as_meant, parts_of
 
 PathLike = str | os.PathLike[str]
 
 
 def existing_file(path: PathLike) -> Path:
-    path = Path(path)
+    path = Path(as_meant(path))
+    if path.is_dir():
+        raise InputError(f"{path} is a folder, not a file. Check the path.")
     if not path.is_file():
-        problem = "is a folder, not a file" if path.is_dir() else "does not exist"
-        raise InputError(f"{path} {problem}. Check the path.")
+        beside = [each.name for each in path.parent.glob(f"{glob.escape(path.name[:1])}*")]
+        close = difflib.get_close_matches(path.name, beside, n=1)
+        guess = f"Did you mean {path.with_name(close[0])}?" if close else "Check the path."
+        raise InputError(f"{path} does not exist. {guess}")
     return path
 
 
@@ -28,11 +35,13 @@ def nearest_existing(path: Path) -> Path:
 def check_output(path: PathLike, overwrite: bool, inputs: Iterable[PathLike] = ()) -> Path:
     """Refuse an output that would destroy something. Call it before any long work."""
     path = Path(path)
+    if (meant := Path(as_meant(path))) != path:
+        raise InputError(f"The output {str(path)!r} would get that very name. Give {meant}.")
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give --out the name of a file.")
     if path.exists():
-        if any(Path(each).exists() and path.samefile(each) for each in inputs):
-            raise InputError(f"{path} is also an input. Choose another --out.")
+        if any(each.exists() and path.samefile(each) for each in parts_of(inputs)):
+            raise InputError(f"{path} is also an input, or part of one. Choose another --out.")
         if not overwrite:
             raise InputError(f"{path} exists. Pass --overwrite, or choose another --out.")
     return path
@@ -65,7 +74,10 @@ def whole_file(path: PathLike, overwrite: bool = False) -> Iterator[Path]:
 
 @contextmanager
 def written_whole(path: Path) -> Iterator[Path]:
-    """A quicker `whole_file`, for unfinished work, where a stray draft is harmless."""
+    """A quicker `whole_file`, for unfinished work, where a kill may leave a stray draft."""
     draft = path.with_name(f".{path.name}-{uuid4().hex}")
-    yield draft
-    draft.replace(path)
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -61,7 +61,7 @@ def whole_outputs(
             _publish(work.draft, outputs)
         except BaseException:
             shutil.rmtree(work.draft, ignore_errors=True)
-            if not (identity and any(path.is_file() for path in work.kept.rglob("*"))):
+            if not (identity and any(path.is_file() for path in work.kept.rglob("[!.]*"))):
                 shutil.rmtree(own, ignore_errors=True)
             raise
         shutil.rmtree(own.rename(own.with_name("done")), ignore_errors=True)
