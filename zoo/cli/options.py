@@ -6,12 +6,14 @@ import logging
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import wraps
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
 import zoo
 from zoo.runtime.errors import InputError
+from zoo.runtime.paths import as_meant
 
 _DATA, _MODELS, _FOLDS, _RUNNING = "Data", "Models", "Validation", "Running"
 _SEARCH = "Tuning and feature selection"
@@ -123,6 +125,7 @@ def with_options(*names: str) -> Callable[[Callable[..., None]], Callable[..., N
         def run(quiet: bool, **values: Any) -> None:
             from zoo.runtime.progress import hidden_progress, log
 
+            values = {name: _as_meant(value) for name, value in values.items()}
             own = {name: value for name, value in values.items() if name not in names}
             given = {n: _parsed(n, values[n]) for n in names if values[n] not in (None, [])}
             log.setLevel(logging.WARNING if quiet else logging.INFO)
@@ -153,6 +156,15 @@ def _parameter(name: str) -> inspect.Parameter:
         default=False if kind is bool else None,
         annotation=Annotated[kind if kind is bool else kind | None, option],
     )
+
+
+def _as_meant(value: Any) -> Any:
+    """Shells leave `~` alone after = and in quotes, and pasted paths bring quotes of their own."""
+    if isinstance(value, list):
+        return [*map(_as_meant, value)]
+    if isinstance(value, Path):
+        return Path(as_meant(value))
+    return as_meant(value) if isinstance(value, str) else value
 
 
 def _parsed(name: str, value: Any) -> Any:

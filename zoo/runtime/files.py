@@ -35,8 +35,9 @@ def nearest_existing(path: Path) -> Path:
 def check_output(path: PathLike, overwrite: bool, inputs: Iterable[PathLike] = ()) -> Path:
     """Refuse an output that would destroy something. Call it before any long work."""
     path = Path(path)
-    if (meant := Path(as_meant(path))) != path:
-        raise InputError(f"The output {str(path)!r} would get that very name. Give {meant}.")
+    typed = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+    if (meant := Path(as_meant(typed))) != typed:
+        raise InputError(f"The output {str(typed)!r} would get that very name. Give {meant}.")
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give --out the name of a file.")
     if path.exists():

@@ -11,7 +11,7 @@ from zoo.data.options import as_names, as_numbers, match_names
 from zoo.data.schema import CLEAR_VIEWS
 from zoo.mapping.layers import Prepared, write_layers
 from zoo.runtime.errors import InputError, listing
-from zoo.runtime.files import PathLike
+from zoo.runtime.files import PathLike, check_output
 from zoo.sensors.cooccurrence import MEASURES, STEPS, measures_of
 from zoo.sensors.survey import dated, opened, tags_of, typical_values
 
@@ -58,6 +58,8 @@ def prepare_texture(
     chosen = match_names(as_names(measures) or ["*"], MEASURES, "--measures", "the measures")
     sides, turns = ([*dict.fromkeys(map(int, each))] for each in (sizes, directions))
 
+    if isinstance(value_range, str | Path):
+        check_output(out, True, [value_range])
     with opened(rasters, nodata, jobs) as stack:
         owner = listing(stack.files)
         usual = [name for name in stack.names if name != CLEAR_VIEWS]

@@ -149,6 +149,9 @@ def study_outputs(
         settings = settings.model_copy(update={"out": folder.default_name(plots, "study")})
     out = Path(str(settings.out))
     files = {name: out / name for name in folder.files_of(out, raster_dates(settings))}
+    if not (isinstance(plots, pd.DataFrame) or files[folder.SUMMARY].exists()):
+        # Only a study's own study.toml may be written again, and not one that the user wrote.
+        check_output(files[folder.SETTINGS], True, [plots])
     return settings, shapes, files
 
 
@@ -212,7 +215,8 @@ def fit(
     """
     settings = Settings.gather(plots, options)
     if out is not None:
-        check_output(out, overwrite, settings.input_files)
+        stated = [] if isinstance(plots, pd.DataFrame) else [plots]
+        check_output(out, overwrite, [*stated, *settings.input_files])
     with job_limit(jobs):
         plan = Plan.make(plots, settings, validates=False)
         if out is not None:
