@@ -88,11 +88,11 @@ def test_each_plot_reads_its_own_year_and_never_the_nearest(dated):
 
 def test_dropped_plots_are_counted_by_reason(dated):
     years = [2018, 2020, 2021] * 4 + [2019, 2019, np.nan]
-    table = centres([1] * 15, range(15)).assign(year=years, agb=range(15))
+    table = centres([1] * 15, range(15)).assign(year=years, agb=range(15), n=range(15))
     plots = zoo.load_plots(table, target="agb", rasters=dated, crs=UTM, time="year")
     assert plots.dropped.value_counts().to_dict() == {"no raster of its date": 2, "no date": 1}
     assert (plots.X["ndvi"] // 1000 == plots.X["_time"]).all()
-    for options, cause in [({}, "Name the column"), ({"time": "agb"}, "run from 0 to 14")]:
+    for options, cause in [({}, "Name the column"), ({"time": "n"}, "run from 0 to 14")]:
         with pytest.raises(InputError, match=cause):
             zoo.load_plots(table, target="agb", rasters=dated, crs=UTM, **options)
 

@@ -46,7 +46,7 @@ def test_a_rotated_grid_is_read_through_its_transform(tmp_path):
         ({"crs": "EPSG:999999"}, "is unknown. Give an EPSG code"),
         ({"crs": "EPSG:4326"}, "cannot be in EPSG:4326"),
         ({"crs": "EPSG:32632"}, "No plot .* would be with --crs 'EPSG:32633'"),
-        ({"crs": UTM, "x": "y", "y": "x"}, "would be with --x and --y swapped"),
+        ({"crs": UTM, "x": "y", "y": "x"}, "would be with x and y swapped"),
     ],
 )
 def test_wrong_coordinates_are_refused_with_the_remedy(raster, options, message):

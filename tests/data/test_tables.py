@@ -1,6 +1,9 @@
+import io
+
 import geopandas
 import numpy as np
 import pandas as pd
+import pyarrow.parquet
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,6 +11,7 @@ from hypothesis import strategies as st
 import zoo
 from zoo import InputError
 from zoo.data.locations import locate
+from zoo.data.spreadsheets import MOST_COLUMNS
 from zoo.data.tables import Table, write_table
 
 CLEAN = pd.DataFrame(
@@ -162,3 +166,130 @@ def test_labels_stay_as_written(tmp_path):
     assert list(table.rows["id"]) == list(table.classes("id")) == ["1.1", "1.10", "2.1"]
     assert list(table.rows["note"]) == ["-", "NA", "none"]
     assert list(table.classes("fire").codes) == [0, 1, -1]
+
+
+def plots_with(first="", last=""):
+    rows = "".join(f"p{number},{10 * number},{number}.5\n" for number in range(1, 7))
+    return f"plot,agb,h\n{first}{rows}{last}"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a;b\n987;1\n1.234;2\n", "marks thousands or decimals"),
+        ("a;b;c\n987;1,5;2.25\n1.234;2;3\n", "marks thousands or decimals"),
+        ("a,b,note\n1,2,\n1,2,\n1,2,5,\n", "more values than the header"),
+        ("a b c\n1 2 3\n1 2 3\n4 5\n", "fewer values than the header"),
+        ('a,b,note\n1,2,"\n3,4,x\n5,6,"\n7,8,y\n', "quote that is not closed"),
+        ('a,b,note\n1,2,x\n3,4,"y\n5,6,z\n', "quote that is not closed"),
+        ("a,b\n12.5 Mg/ha,1\n13 Mg/ha,2\n", "'12.5 Mg/ha' in data row 1"),
+        ("a,b\n45%,1\n", "'45%' in data row 1"),
+    ],
+)
+def test_values_that_may_have_moved_or_changed_are_refused(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, text).numbers("a")
+
+
+@pytest.mark.parametrize("separator", [" ", "\t", ","])
+def test_row_names_from_r_do_not_shift_the_columns(tmp_path, separator):
+    text = '"a" "b"\n"1" 5.5 "oak"\n"2" NA "ash"\n'.replace(" ", separator)
+    np.testing.assert_array_equal(read(tmp_path, text).numbers("a"), [5.5, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("encoding", "word", "above"),
+    [("gbk", "马尾松", 3), ("cp1252", "Lärche", 30_000), ("utf-8", "Świerk", 30_000)],
+)
+def test_a_single_word_shows_the_encoding(tmp_path, encoding, word, above):
+    table = read(tmp_path, "tree,agb\n" + "oak,12.5\n" * above + f"{word},1\n", encoding)
+    assert table.rows["tree"].iloc[-1] == word
+
+
+def test_a_picture_is_no_table(tmp_path):
+    (tmp_path / "t.csv").write_bytes(b"II*\0" + bytes(range(256)) * 4)
+    with pytest.raises(InputError, match="no text"):
+        Table.read(tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize("last", ["SD,70,7.5", "Max,12,3.1", "p7,,", "p7,35,4.0"])
+def test_a_last_plot_that_resembles_a_footer_stays(tmp_path, last):
+    assert len(read(tmp_path, plots_with(last=last)).rows) == 7
+
+
+def test_a_sparse_plot_with_a_long_name_is_no_note(tmp_path):
+    text = "plot,a,b,c\n" + "p,1,2,3\n" * 4 + "by the road,9,,\nSource: survey, 2024\n"
+    with pytest.warns(zoo.ZooWarning, match="ends in a note"):
+        assert list(read(tmp_path, text).numbers("a")) == [1, 1, 1, 1, 9]
+
+
+def test_an_unlabelled_row_of_means_is_no_plot(tmp_path):
+    with pytest.warns(zoo.ZooWarning, match="sums up"):
+        assert len(read(tmp_path, plots_with(last=",35,4.0")).rows) == 6
+
+
+def test_two_sheets_with_the_same_columns_are_refused(tmp_path):
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        for name, copies in {"raw": 3, "checked": 2}.items():
+            pd.concat([CLEAN] * copies).to_excel(book, sheet_name=name, index=False)
+    with pytest.raises(InputError, match="sheets 'raw' and 'checked'"):
+        Table.read(tmp_path / "t.xlsx")
+
+
+@pytest.mark.parametrize("when", ["201012", "20-10-12", "Jan-20", "13 May", "2020013", "20013"])
+def test_what_only_resembles_a_date_is_refused(tmp_path, when):
+    with pytest.raises(InputError, match=r"no year or date|day or the month"):
+        read(tmp_path, f"when,b\n{when},1\n").years("when")
+
+
+def test_years_dates_and_serial_numbers_may_be_mixed(tmp_path):
+    table = read(tmp_path, "when,b\n2019,1\n43831,1\n2021-01-01,1\nNA,1\n2022年1月1日,1\n")
+    np.testing.assert_array_equal(table.years("when"), [2019, 2020, 2021, np.nan, 2022])
+
+
+def test_identifiers_that_excel_rounded_are_no_classes(tmp_path):
+    with pytest.raises(InputError, match="cut the digits"):
+        read(tmp_path, "shot,b\n1.3948E+17,1\n1.3948E+17,2\n").classes("shot")
+
+
+@pytest.mark.parametrize("suffix", [".gpkg", ".parquet"])
+def test_long_identifiers_with_gaps_keep_their_digits(tmp_path, suffix):
+    shots, path = [139480300300000001, None], tmp_path / f"t{suffix}"
+    if suffix == ".parquet":
+        pyarrow.parquet.write_table(pyarrow.table({"shot": shots}), path)
+    else:
+        points = geopandas.points_from_xy([1, 2], [3, 4], crs=4326)
+        geopandas.GeoDataFrame({"shot": pd.array(shots, "Int64")}, geometry=points).to_file(path)
+    assert list(Table.read(path).classes("shot").categories) == ["139480300300000001"]
+
+
+def test_a_word_for_most_gaps_does_not_make_classes_of_numbers(tmp_path):
+    text = "h,b\n" + "".join(f"{n}.5,1\nunmeasured,1\nunmeasured,1\n" for n in range(30))
+    assert not read(tmp_path, text).holds_classes("h")
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.floats(),
+            st.floats(width=32),
+            st.integers(-(2**63), 2**63 - 1),
+            st.booleans(),
+            st.none() | st.text('aé 1,"\n;', min_size=1),
+        ),
+        min_size=1,
+    )
+)
+def test_a_written_csv_reads_back_as_that_of_pandas(tmp_path_factory, rows):
+    frame = pd.DataFrame(rows, columns=["a", "b,", "c", "d", "e"]).astype({"b,": "float32"})
+    write_table(frame, path := tmp_path_factory.mktemp("out") / "t.csv")
+    expected = pd.read_csv(io.StringIO(frame.to_csv(index=False)))
+    pd.testing.assert_frame_equal(pd.read_csv(path), expected, check_exact=True)
+
+
+def test_too_many_columns_are_refused(tmp_path):
+    names = [f"c{number}" for number in range(MOST_COLUMNS + 1)]
+    with pytest.raises(InputError, match="20,001 columns"):
+        read(tmp_path, ",".join(names) + "\n" + ",".join("1" * len(names)))
+    with pytest.raises(InputError, match="20,001 columns"):
+        Table.read(pd.DataFrame(np.ones((1, len(names))), columns=names))

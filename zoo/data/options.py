@@ -7,10 +7,11 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
 
-from zoo.data.schema import CLEAR_VIEWS, RESERVED
+from zoo.data.schema import CLEAR_VIEWS, RESERVED, loosely
 from zoo.runtime.errors import InputError, choices, listing
+from zoo.runtime.paths import as_meant
 
 
 def _as_text(value: Any) -> Any:
@@ -62,8 +63,9 @@ def _number_or_name(value: Any) -> Any:
         return value
 
 
-Text = Annotated[str | None, BeforeValidator(_as_text)]
-Texts = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+_AsMeant = Annotated[str, AfterValidator(as_meant)]
+Text = Annotated[_AsMeant | None, BeforeValidator(_as_text)]
+Texts = Annotated[tuple[_AsMeant, ...], BeforeValidator(_as_list)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_split_commas)]
 Numbers = Annotated[tuple[float, ...], BeforeValidator(_split_commas)]
 
@@ -94,7 +96,7 @@ class PlotOptions(BaseModel):
     fold_column: str | None = None
 
     @classmethod
-    def checked(cls, **options: Any) -> Self:
+    def checked(cls, /, **options: Any) -> Self:
         try:
             checked = cls(**options)
         except ValidationError as error:
@@ -117,8 +119,8 @@ class PlotOptions(BaseModel):
     ) -> list[str]:
         """Apply `features` and `exclude`. Columns with another role count only if named in full."""
         chosen = match_names(self.features or ["*"], available, "--features", owner)
-        named = {name.casefold() for name in self.features}
-        barred = {n for n in (*roles, CLEAR_VIEWS) if n is not None and n.casefold() not in named}
+        named = {loosely(name) for name in self.features}
+        barred = {n for n in (*roles, CLEAR_VIEWS) if n is not None and loosely(n) not in named}
         barred |= set(match_names(self.exclude, available, "--exclude", owner))
         chosen = [name for name in chosen if name not in barred]
         if not chosen:
@@ -133,11 +135,12 @@ def match_names(
 ) -> list[str]:
     """The names that match names or globs, in the patterns' order. Exact matches come first."""
     found: list[str] = []
+    exact = set(available)
     for pattern in patterns:
         loose = pattern.casefold()
         matches = (
-            [name for name in available if name == pattern]
-            or [name for name in available if name.casefold() == loose]
+            [pattern] * (pattern in exact)
+            or [name for name in available if loosely(name) == loosely(pattern)]
             or [name for name in available if fnmatchcase(name, pattern)]
             or [name for name in available if fnmatchcase(name.casefold(), loose)]
         )

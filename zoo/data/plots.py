@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_object_dtype
 from pyproj import CRS
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -43,6 +44,8 @@ from zoo.runtime.errors import InputError, choices, listing, warn
 from zoo.runtime.files import PathLike
 
 FEWEST_PLOTS = 5
+DUPLICATE = "duplicate row"
+_FEWEST_DETAILED = 10
 # A group lacks a band if fewer of its plots have it: those few lie on another scene's fringe.
 LEAST_SHARE_OF_A_GROUP = 0.2
 _HELD_OUT = {"1", "true", "t", "yes", "y", "test", "holdout", "validation"}
@@ -89,6 +92,7 @@ class Plots:
     groups_unmapped: bool
     shared_error: np.ndarray | None = None
     dates: tuple[Date, ...] = ()
+    band_units: dict[str, str] | None = None
 
 
 def load_plots(plots: PathLike | pd.DataFrame, **options: object) -> Plots:
@@ -109,7 +113,8 @@ def read_plots(
     target = table.name(options.target, "--target")
     nodata = Nodata.parse(options.nodata)
     y = pd.Series(read_measured(table, target, nodata.for_target()), name=options.target)
-    located = locate(table, options.x, options.y, options.crs)
+    _check_roles(table, target, options)
+    located = locate(table, options.x, options.y, options.crs, target)
     missing = options.missing or ("drop" if options.rasters else "predict")
 
     found, mapped = None, None
@@ -142,6 +147,7 @@ def read_plots(
     reasons["no feature values"] = incomplete
     if options.fold_column is not None and own_folds is not None:
         reasons["no fold"] = own_folds.isna().to_numpy()
+    reasons[DUPLICATE] = _duplicates(table, y, located)
     why = pd.Series(np.select(list(reasons.values()), list(reasons), ""), name="reason")
     kept = (why == "").to_numpy()
     X, y, dropped = X[kept], y[kept], why[~kept].rename_axis("row")
@@ -173,7 +179,18 @@ def read_plots(
         shared = shared[kept]
     dates = tuple(found.dates if found else ())
     return Plots(
-        X, y, crs, mapped_in_metres, own_folds, dropped, options, table, unmapped, shared, dates
+        X,
+        y,
+        crs,
+        mapped_in_metres,
+        own_folds,
+        dropped,
+        options,
+        table,
+        unmapped,
+        shared,
+        dates,
+        found.units if found else None,
     )
 
 
@@ -194,7 +211,10 @@ def read_features(
         if name not in categorical:
             columns[name] = read_measured(table, column, nodata, name)
         elif table.rows[column].dtype.kind in "iuf":
-            columns[name] = as_classes(read_measured(table, column, nodata, name))
+            # From the column itself, since floats would round long codes.
+            gaps = np.isnan(read_measured(table, column, nodata, name))
+            classes = pd.Series(as_classes(table.rows[column])).mask(gaps)
+            columns[name] = classes.array.remove_unused_categories()
         else:
             columns[name] = table.classes(column)
     return pd.DataFrame(columns)
@@ -251,6 +271,7 @@ def _features_with_rasters(
     for name in categorical:
         check_classes(found.values[name])
     if options.plot_values == "table":
+        _check_not_a_feature(find_name(options.target, names), names)
         X = read_features(table, names, categorical, Nodata.parse(options.nodata))
         for name in names:
             check_agreement(X[name], found.values[name], table.label)
@@ -334,6 +355,43 @@ def _in_metres(
         mapped = mapped.to(crs, table.label)
         points = np.column_stack([mapped.x, mapped.y])[mapped.known]
     return *reproject_points(x, y, located.crs, crs), crs, points
+
+
+def _duplicates(table: Table, y: pd.Series, located: Locations | None) -> np.ndarray:
+    """Rows that repeat an earlier one in every column, and are too detailed to do so by chance."""
+    place = {} if located is None else {"x": located.x, "y": located.y}
+    keys = pd.DataFrame({"target": y} | place)
+    repeats, alike = np.zeros(len(y), bool), keys.duplicated(keep=False).to_numpy()
+    if not alike.any():
+        return repeats
+    rows = pd.DataFrame(table.rows).loc[:, table.rows.columns.isin(table.names)]
+    rows = pd.concat([keys, rows], axis=1, ignore_index=True)
+    rows = rows.astype(dict.fromkeys(rows.columns[rows.dtypes.map(is_object_dtype)], str))
+    repeats[alike] = rows[alike].duplicated()
+    if not repeats.any() or (~repeats).sum() < _FEWEST_DETAILED:
+        return np.zeros(len(y), bool)
+    if place and not keys[~repeats].duplicated([*place]).any():
+        return repeats
+    # Where plots have no place of their own, the treeless ones are alike by nature.
+    wooded = (y != 0).to_numpy()
+    return repeats & wooded & any(each.is_unique for _, each in rows[wooded & ~repeats].items())
+
+
+def _check_roles(table: Table, target: str, options: PlotOptions) -> None:
+    """The target in a second role would give itself away, and a coordinate is no time."""
+    roles = ("x", "y", "time", "group", "cluster", "holdout", "fold_column", "radius")
+    named = {role: name for role in roles if isinstance(name := getattr(options, role), str)}
+    taken = {target: "target"}
+    for role, name in named.items():
+        if (column := table.find(name)) is None:
+            continue
+        if (first := taken.get(column)) == "target" or (first and role in ("time", "radius")):
+            raise InputError(
+                f"--{first} and --{role.replace('_', '-')} both name the column {column!r}. Give "
+                "each its own."
+            )
+        if role in ("x", "y"):
+            taken[column] = role
 
 
 def _check_not_a_feature(target: str | None, features: list[str]) -> None:

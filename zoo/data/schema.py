@@ -1,9 +1,10 @@
 """The features of a model by name, and the reserved columns that travel beside them."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Real
+from numbers import Integral, Real
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ CELL = "_cell"  # on the grid of the rasters that come with X. It saves finding 
 RESERVED = (*PLACE, TIME, CLUSTER, GROUP, FOLD, SCORED, UNMAPPED_GROUP, CELL)
 # A composite's count says how the weather was, so it is a feature only if it is named in full.
 CLEAR_VIEWS = "clear_views"
+MOST_CATEGORIES = 10_000
 _FEWEST_IN_A_GROUP, _MOST_GROUPS = 5, 50
 
 
@@ -50,8 +52,15 @@ def place_of(frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     return x, y
 
 
+def loosely(name: str) -> str:
+    """What is left of a name without its letter case and its kind of spacing."""
+    return "_".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
 def label_of(value: object) -> str:
     """One spelling for a class, whether it comes as 10, 10.0 or "10"."""
+    if isinstance(value, Integral):
+        return str(int(value))
     if isinstance(value, Real | np.bool_) and float(value).is_integer():
         return str(int(float(value)))
     if isinstance(value, float | np.floating):
@@ -80,9 +89,16 @@ def class_codes(values: pd.Series, labels: Sequence[str]) -> np.ndarray:
     """Each value's place among the labels: -1 if it is missing, and -2 if it is none of them."""
     classes = as_classes(values)
     known = {label: code for code, label in enumerate(labels)}
-    loose = {label.lower(): code for label, code in known.items()}
-    codes = [known.get(label, loose.get(label.lower(), -2)) for label in classes.categories]
+    codes = [known.get(label, -2) for label in classes.categories]
+    if -2 in codes:
+        loose = {_loose_label(label): code for label, code in known.items()}
+        codes = [known.get(c, loose.get(_loose_label(c), -2)) for c in classes.categories]
     return np.array([*codes, -1])[classes.codes]
+
+
+def _loose_label(label: str) -> str:
+    """A spreadsheet drops the zeros of 007."""
+    return re.sub(r"^0+(?=\d+$)", "", loosely(label))
 
 
 @dataclass(frozen=True)
@@ -104,6 +120,12 @@ class Schema:
                 classes = as_classes(frame[name])
                 counts = np.bincount(classes.codes[classes.codes >= 0])
                 seen = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+                if len(seen) > MOST_CATEGORIES:
+                    raise InputError(
+                        f"The feature {name!r} has {len(seen):,} classes, and the limit is "
+                        f"{MOST_CATEGORIES:,}. If it names the plots, put it in --exclude; if it "
+                        "is measured, take it out of --categorical."
+                    )
                 categories[name] = tuple(classes.categories[seen])
         return cls(features, categories)
 

@@ -1,223 +1,228 @@
-"""CSV and Excel files as people save them: finding the table, and typing its columns."""
+"""CSV and Excel files as people save them, from their bytes to a table."""
 
 import csv
 import io
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime, time
+from functools import reduce
+from itertools import accumulate, islice, zip_longest
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
-from zoo.runtime.errors import InputError, warn
+from zoo.data.cells import Column, any_fits, may_hold, with_plain_numbers
+from zoo.data.margins import header_row, without_footer, without_units
+from zoo.runtime.errors import InputError, listing, warn
+from zoo.runtime.tasks import map_on_threads
 
-MISSING_WORDS = [
-    *["", "na", "n/a", "n.a.", "n.a", "nan", "-nan", "null", "none", "nil", "<na>", "nodata"],
-    *["no data", "missing", "nd", "n.d.", "-", "--", "–", "—", "?", ".", r"\n"],
-    *["#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"],
-]
-_LINES_TO_INSPECT = 200
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|[-+]?[iI]nf(?:inity)?"
-_SPACES = "[ \u00a0\u202f'\u2019]"
-_WITH_DECIMAL_COMMA = (
-    rf"[-+]?(?:\d*|[1-9]\d{{0,2}}(?:(?:\.|{_SPACES})\d{{3}})+),\d+(?:[eE][-+]?\d+)?"
-)
-_WITH_THOUSANDS_COMMA = r"[-+]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?"
-_WITH_THOUSANDS_POINT = r"[-+]?[1-9]\d{0,2}(?:\.\d{3})+"
-_WITH_THOUSANDS_SPACE = rf"[-+]?[1-9]\d{{0,2}}(?:{_SPACES}\d{{3}})+(?:\.\d+)?"
-_SUMMARY_LABEL = (
-    r"(?:grand )?(?:totals?|sum|summe|gesamt|somme|suma|soma|mean|average|avg|mittel(?:wert)?"
-    r"|moyenne|promedio|m[eé]dia|median|sd|stdev|min(?:imum)?|max(?:imum)?|count):?"
-)
-_IDENTIFIER = r"0\d+|\d{16,}"  # leading zeros, or more digits than a float holds
+MOST_COLUMNS = 20_000  # a sheet of Excel has 16,384
+# Among more code pages, the few accents of a table of numbers are too often taken for another's.
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030"]
+_ROWS_TO_INSPECT, _LETTERS_TO_INSPECT, _LETTERS_TO_SNIFF = 200, 1_000_000, 1000
+_FEWEST_ROWS_OF_A_SHEET = 6
+csv.field_size_limit(2**31 - 1)  # a GIS writes whole outlines into cells
+
+
+def check_width(count: int, label: object) -> None:
+    if count > MOST_COLUMNS:
+        raise InputError(
+            f"{label} has {count:,} columns, and the limit is {MOST_COLUMNS:,}. Give each plot a "
+            "row, and keep only the columns that you need."
+        )
 
 
 def read_delimited(path: Path) -> pd.DataFrame:
-    from bs4 import UnicodeDammit
-
-    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
-    lines = [line for line in text[:1_000_000].splitlines() if line.strip()][:_LINES_TO_INSPECT]
-    separator, width = _separator(lines)
-    rows = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-    head = [row for row, _ in zip(rows, range(_LINES_TO_INSPECT), strict=False)]
-    header = _header_row(head, path)
-    body = io.StringIO(text, newline=None)
-    for _ in zip(range(header + 1), csv.reader(body, delimiter=separator), strict=False):
-        pass
-    cells = pd.read_csv(
-        body,
-        sep=separator,
-        header=None,
-        names=range(max(width, len(head[header])) + 1),
-        index_col=False,
-        dtype="string[pyarrow]",
-        na_filter=False,
-        skipinitialspace=True,
-    )
-    return _table(head[header], cells, path, comma_is_decimal=separator == ";")
+    text = _text_of(path)
+    lines = io.StringIO(text[:_LETTERS_TO_INSPECT], newline="").readlines()
+    stated = re.fullmatch(r'"?sep=(.)"?\W*', lines[0]) if lines else None
+    separator = stated[1] if stated else _separator(lines[:_ROWS_TO_INSPECT], path)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    head = [(row, reader.line_num) for row in islice(reader, _ROWS_TO_INSPECT)]
+    head = head[bool(stated) :]
+    names, end = head[header_row([row for row, _ in head], path)]
+    check_width(len(names), path)
+    body = text[sum(map(len, lines[:end])) :]
+    widths = Counter(len(row) for row, line in head if line > end and row)
+    width = max(widths, key=widths.__getitem__, default=len(names))
+    if width == len(names) + 1 and _names_its_rows(lines[end - 1], body, separator):
+        names = ["", *names]
+    columns = _split(body, separator, max(width, len(names)), names, path)
+    if '"' in body:
+        _check_quotes(columns, separator, path)
+    return _table(names, columns, path, separator)
 
 
 def read_workbook(path: Path) -> pd.DataFrame:
     """The sheet with the most cells, since notes and legends often come first."""
-    sheets = pd.read_excel(
-        path, sheet_name=None, header=None, dtype=str, na_filter=False, engine="calamine"
-    )
-    cells = max(sheets.values(), key=lambda sheet: sheet.size).astype("string[pyarrow]")
-    head = cells.head(_LINES_TO_INSPECT).to_numpy().tolist()
-    header = _header_row(head, path)
-    return _table(head[header], cells.iloc[header + 1 :], path, comma_is_decimal=False)
+    from python_calamine import CalamineWorkbook
+
+    with path.open("rb") as file:  # by its content, whatever its suffix
+        book = CalamineWorkbook.from_filelike(file)
+    sheets = {
+        name: book.get_sheet_by_name(name, load_merged_cells=False).to_python()
+        for name in book.sheet_names
+    }
+    chosen = max(sheets, key=lambda name: sum(len(row) - row.count("") for row in sheets[name]))
+    rows = [[*map(_as_text, row)] for row in sheets.pop(chosen)]
+    header = header_row(rows[:_ROWS_TO_INSPECT], path)
+    _check_other_sheets(sheets, chosen, rows[header], path)
+    return _table(rows[header], _as_columns(rows[header + 1 :], len(rows[header])), path, "")
 
 
-def is_missing_word(text: pd.Series) -> pd.Series:
-    return text.isna() | text.str.lower().isin(MISSING_WORDS)
+def _text_of(path: Path) -> str:
+    import chardet
+
+    data = path.read_bytes()
+    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
+    with suppress(UnicodeDecodeError):
+        if found["encoding"]:
+            return data.decode(found["encoding"])
+    raise InputError(f"{path} is no text in a known encoding. Save the table as CSV UTF-8.")
 
 
-def is_number(text: pd.Series) -> pd.Series:
-    return text.str.fullmatch(f"(?:{_NUMBER})").fillna(False).astype(bool)
+def _separator(lines: list[str], path: Path) -> str:
+    import clevercsv
+
+    lines = [line.strip("\r\n") + "\n" for line in lines if line.strip() and line[0] != "#"]
+    for mark in ",;\t":  # before the slow part
+        check_width(len(next(csv.reader(lines, delimiter=mark), ())), path)
+    enough = sum(size < _LETTERS_TO_SNIFF for size in accumulate(map(len, lines))) + 2
+    dialect = clevercsv.Sniffer().sniff("".join(lines[:enough]), delimiters=[*",;\t| "])
+    return (dialect and dialect.delimiter) or ","
 
 
-def _separator(lines: list[str]) -> tuple[str, int]:
-    """The separator that cuts the most lines into equally many fields, and that number."""
-
-    def fit(separator: str) -> tuple[int, int]:
-        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        widths = Counter(len(row) for row in rows if len(row) > 1)
-        return max(((count, width) for width, count in widths.items()), default=(0, 1))
-
-    # On a tie the earlier one wins: commas and spaces also occur inside values.
-    best = max("\t;|,", key=lambda separator: fit(separator)[0])
-    if fit(best)[0] <= len(lines) / 2 < fit(" ")[0]:
-        best = " "
-    return best, fit(best)[1]
+def _names_its_rows(header: str, body: str, separator: str) -> bool:
+    """R's write.table starts each row with its name, in quotes, and gives those no header."""
+    return header.startswith('"') and bool(re.match(rf'\s*"[^"]*"{re.escape(separator)}', body))
 
 
-def _header_row(rows: list[list[str]], path: Path) -> int:
-    """The first row that is about as full as the table. Titles and notes above it are not."""
-    filled = [[cell.strip() for cell in row if cell.strip()] for row in rows]
-    widths = sorted(len(row) for row in filled if row)
-    if not widths:
-        raise InputError(f"{path} holds no table. Save it as CSV, with a header row.")
-    usual = widths[len(widths) // 2]
-    for number, row in enumerate(filled):
-        if len(row) >= max(0.7 * usual, min(2, usual)) and not (
-            row[0].startswith("#") and len(row) != usual
-        ):
-            if all(re.fullmatch(_NUMBER, cell) for cell in row):
-                break
-            return number
-    raise InputError(f"{path} has no header row. Add one that names each column.")
+def _split(body: str, separator: str, width: int, names: list[str], path: Path) -> list[Any]:
+    """Columns of text. Arrow is quick, but takes only rows of one length without padded quotes."""
+    quoted = '"' in body
+    if separator != " " and not (quoted and f'{separator} "' in body):
+        numbers = [*map(str, range(width))]
+        with suppress(pa.ArrowInvalid):
+            return pyarrow.csv.read_csv(
+                pa.py_buffer(body.encode()),
+                pyarrow.csv.ReadOptions(column_names=numbers, block_size=1 << 22),
+                pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=quoted),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(numbers, pa.string())),
+            ).columns
+    lines = io.StringIO(body, newline="")
+    rows = [*map(tuple, csv.reader(lines, delimiter=separator, skipinitialspace=True))]
+    for row in (row for row in rows if len(row) != width):
+        _check_length(row, names, separator, path)
+    return _as_columns(rows, width)
 
 
-def _table(
-    header: list[str], cells: pd.DataFrame, path: Path, comma_is_decimal: bool
-) -> pd.DataFrame:
-    names = [" ".join(name.split()) for name in header]
-    cells = cells.fillna("").apply(lambda column: column.str.strip())
-    filled = cells != ""
-    beyond = filled.iloc[:, len(names) :].any(axis=1)
-    if beyond.any():
-        row = cells[beyond].iloc[0]
+def _check_length(row: Sequence[str], names: list[str], separator: str, path: Path) -> None:
+    """Refuse a row whose values may stand in the wrong columns."""
+    last = max(place for place, name in enumerate(names) if name.strip())
+    if separator == "," and len(row) > len(names) and row[last].strip():
+        raise _too_many_values(row, path)
+    if separator == " " and len(row) <= last and any(re.match(r"-?\d", cell) for cell in row[1:]):
         raise InputError(
-            f"{path} has a row with more values than the header has names: "
-            f"{', '.join(row[:4])}... Put quotes around values that hold the separator."
+            f"{path} has a row with fewer values than the header has names: {' '.join(row[:4])}... "
+            "Write NA for each gap."
         )
-    names += [""] * (cells.shape[1] - len(names))
-    repeats_header = (cells == names).all(axis=1)
-    comment = cells.iloc[:, 0].str.startswith("#") & (filled.sum(axis=1) == 1)
-    kept = [i for i, name in enumerate(names) if name or filled.iloc[:, i].any()]
-    cells = cells.loc[filled.any(axis=1) & ~repeats_header & ~comment].iloc[:, kept]
-    columns = [column.reset_index(drop=True) for _, column in cells.items()]
-    cells = _without_summaries(pd.concat(_plain_numbers(columns, comma_is_decimal), axis=1), path)
-    table = pd.concat([_by_distinct(_typed, column) for _, column in cells.items()], axis=1)
-    table.columns = pd.Index([names[i] or f"column_{i + 1}" for i in kept])
-    return table
 
 
-def _by_distinct(convert: Callable[[pd.Series], pd.Series], column: pd.Series) -> pd.Series:
-    """Patterns are slow, and a long table repeats its values."""
-    codes, distinct = pd.factorize(column)
-    return convert(pd.Series(distinct)).take(codes).set_axis(column.index)
+def _too_many_values(row: Sequence[str], path: Path) -> InputError:
+    return InputError(
+        f"{path} has a row with more values than the header has names: {', '.join(row[:4])}... "
+        "Put quotes around values that hold the separator."
+    )
 
 
-def _without_summaries(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
-    """Drop the totals and means below the table, which would pass for plots."""
-    while len(cells) > 3 and _summarises(cells.iloc[-1], cells.iloc[:-1]):
-        shown = ", ".join([cell for cell in cells.iloc[-1] if cell][:3])
-        warn(f"{path} ends in a row that sums up the others ({shown}). It is left out.")
-        cells = cells.iloc[:-1]
+def _check_quotes(columns: list[Any], separator: str, path: Path) -> None:
+    """A quote that is never closed takes the next rows into its cell."""
+    mark = re.escape(separator)
+    rest = rf"(?:{mark}[^{mark}\r\n]*){{{min(len(columns) - 1, 30)},}}"
+    for cells in (each for each in columns if may_hold(each, "\r", "\n")):
+        long = cells.filter(pc.or_(*(pc.match_substring(cells, end) for end in "\r\n")))
+        for cell in long.to_pylist():
+            if any(
+                re.search(rest, line) and re.search(r"\d", line) for line in cell.splitlines()[1:]
+            ):
+                raise InputError(
+                    f"{path} has a quote that is not closed, before {cell[:40]!r}. Remove it."
+                )
+
+
+def _as_columns(rows: Sequence[Sequence[str]], width: int) -> list[Any]:
+    columns = [cells[1:] for cells in zip_longest([""] * width, *rows, fillvalue="")]
+    return [pa.chunked_array([cells], pa.string()) for cells in columns]
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, float):
+        if abs(value) >= 1e15:  # a workbook keeps 15 digits of a number
+            return f"{value:.14E}"
+        return repr(value).removesuffix(".0")
+    if isinstance(value, datetime) and value.time() == time():
+        return str(value.date())
+    return str(value)
+
+
+def _check_other_sheets(others: dict[str, Any], chosen: str, names: list[str], path: Path) -> None:
+    tables = [name for name, rows in others.items() if len(rows) >= _FEWEST_ROWS_OF_A_SHEET]
+    wanted = set(filter(None, names))
+    for name in tables:
+        if any(wanted <= {*map(_as_text, row)} for row in others[name][:_ROWS_TO_INSPECT]):
+            raise InputError(
+                f"{path} has the same columns in the sheets {chosen!r} and {name!r}. Save the one "
+                "that you mean, or both below each other, as a file of its own."
+            )
+    if tables:
+        warn(f"Of {path}, the sheet {chosen!r} is read, and not {listing(tables, 5)}.")
+
+
+def _table(header: list[str], cells: list[Any], path: Path, separator: str) -> pd.DataFrame:
+    names = [name.strip() for name in header] + [""] * (len(cells) - len(header))
+    cells = _without_fillers([*map_on_threads(_trimmed, cells)], names)
+    for extra in cells[len(header) :]:
+        if (row := pc.index(pc.not_equal(extra, ""), True).as_py()) >= 0:
+            raise _too_many_values([each[row].as_py() for each in cells], path)
+    columns = [
+        Column(_tidy_name(name) or f"column_{place}", each)
+        for place, (name, each) in enumerate(zip(names, cells, strict=True), 1)
+        if name or any_fits(each, "(?s:.+)")
+    ]
+    columns = without_units(columns, path)
+    [*map_on_threads(lambda each: each.is_numeric, columns)]  # the slow part, which they keep
+    columns = without_footer(with_plain_numbers(columns, path, separator), path)
+    table = pd.DataFrame(dict(enumerate(map_on_threads(Column.typed, columns))), copy=False)
+    return table.set_axis([each.name for each in columns], axis=1)
+
+
+def _tidy_name(name: str) -> str:
+    return unicodedata.normalize("NFC", " ".join(re.sub("[\u200b\ufeff]", "", name).split()))
+
+
+def _trimmed(cells: Any) -> Any:
+    """Without padding, nor the ="007" and '007 that keep a spreadsheet from reading a number."""
+    cells = pc.utf8_trim_whitespace(cells)
+    if may_hold(cells, "=", "'"):
+        cells = pc.replace_substring_regex(cells, r"""^="(.*)"$|^'([-+=@\d].*)$""", r"\1\2")
     return cells
 
 
-def _summarises(row: pd.Series, above: pd.DataFrame) -> bool:
-    column, label = next(iter(row[row != ""].items()))
-    if re.fullmatch(_SUMMARY_LABEL, label.lower()) and not (above[column] == label).any():
-        return True
-    numbers = row[is_number(row)].astype(float)
-    for column, value in numbers.items():
-        others = above[column][is_number(above[column])].astype(float)
-        if np.count_nonzero(others) < 5 or not np.isclose(value, others.sum(), rtol=1e-4):
-            return False
-    return len(numbers) > 0
-
-
-def _plain_numbers(columns: list[pd.Series], comma_is_decimal: bool) -> list[pd.Series]:
-    """Rewrite numbers with decimal commas or thousands marks, as the whole file shows them.
-
-    Where nothing shows whether 1,234 is a thousand or one, it stays text.
-    """
-
-    def fits(column: pd.Series, *patterns: str) -> pd.Series:
-        return column.str.fullmatch(f"(?:{'|'.join(patterns)})")
-
-    spellings = _WITH_DECIMAL_COMMA, _WITH_THOUSANDS_COMMA, _WITH_THOUSANDS_POINT
-    columns = [column.str.replace("\u2212", "-", regex=False) for column in columns]
-    marked = [
-        i
-        for i, column in enumerate(columns)
-        if fits(column.drop_duplicates(), *spellings, _WITH_THOUSANDS_SPACE).any()
-        and fits(column, *spellings, _WITH_THOUSANDS_SPACE, _NUMBER).sum()
-        > (~is_missing_word(column)).sum() / 2
-    ]
-    shows_comma = any(
-        (fits(columns[i], _WITH_DECIMAL_COMMA) & ~fits(columns[i], _WITH_THOUSANDS_COMMA)).any()
-        for i in marked
-    )
-    shows_point = bool(marked) and any(
-        (fits(column, r"[-+]?[\d,]*\.\d+") & ~fits(column, _WITH_THOUSANDS_POINT)).any()
-        for column in columns
-    )
-    for i in marked:
-        column = columns[i]
-        spaced = fits(column, _WITH_THOUSANDS_SPACE)
-        if not shows_point and (shows_comma or comma_is_decimal):
-            european = fits(column, _WITH_DECIMAL_COMMA)
-            if shows_comma:
-                european |= fits(column, _WITH_THOUSANDS_POINT)
-            plain = column.str.replace(rf"\.|{_SPACES}", "", regex=True).str.replace(",", ".")
-            column = column.mask(european, plain)
-        elif shows_point and not shows_comma:
-            column = column.mask(fits(column, _WITH_THOUSANDS_COMMA), column.str.replace(",", ""))
-        columns[i] = column.mask(spaced, column.str.replace(_SPACES, "", regex=True))
-    return columns
-
-
-def _numbers_merge_labels(text: pd.Series, values: pd.Series) -> bool:
-    """Whether there are labels like 1.1 and 1.10, for subplots 1 and 10 of plot 1."""
-    dotted = text.str.fullmatch(r"\d+\.[1-9]\d*")
-    return bool(dotted.all()) and text.nunique() > values.nunique()
-
-
-def _typed(text: pd.Series) -> pd.Series:
-    """Numbers where every value is one. Identifiers and all else stay text."""
-    numeric = is_number(text)
-    words = text[~numeric]
-    is_text = not is_missing_word(words).all() if numeric.any() else (words != "").any()
-    if is_text or text.str.fullmatch(f"(?:{_IDENTIFIER})").any():
-        return text.mask(text == "")
-    values = text.where(numeric).astype("float64[pyarrow]").astype(float)
-    if _numbers_merge_labels(text[numeric], values[numeric]):
-        return text.mask(text == "")
-    if not text[numeric].str.fullmatch(r"[-+]?\d+").all():
-        return values
-    return values.astype("int64" if numeric.all() else "Int64")
+def _without_fillers(cells: list[Any], names: list[str]) -> list[Any]:
+    """Drop empty rows, comments, and the header where joined files repeat it."""
+    first = cells[0]
+    bare = pc.or_(pc.equal(first, ""), pc.starts_with(first, "#"))
+    heading = pc.equal(pc.utf8_ltrim(first, "\ufeff"), names[0])
+    if not pc.any(pc.or_(bare, heading)).as_py():
+        return cells
+    empty = reduce(pc.and_, (pc.equal(each, "") for each in cells[1:]), bare)
+    repeated = reduce(pc.and_, map(pc.equal, cells[1:], names[1:], strict=True), heading)
+    kept = pc.invert(pc.or_(empty, repeated))
+    return [each.filter(kept) for each in cells]

@@ -1,33 +1,41 @@
 """The one reader and writer of tables, and their columns by name."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api.types import is_numeric_dtype
 
+from zoo.data.cells import LIKE_A_NUMBER, LONG_NUMBER, ROUNDED_BY_EXCEL, is_missing_word, is_number
+from zoo.data.csv_writer import write_csv
+from zoo.data.date_columns import years_of
 from zoo.data.dates import Date, decimal_years
-from zoo.data.schema import as_classes
-from zoo.data.spreadsheets import is_missing_word, is_number, read_delimited, read_workbook
+from zoo.data.schema import as_classes, loosely
+from zoo.data.spreadsheets import check_width, read_delimited, read_workbook
 from zoo.runtime.errors import InputError, ZooError, choices, listing
 from zoo.runtime.files import PathLike, existing_file, whole_file
+from zoo.runtime.paths import as_meant
 
 DELIMITED = (".csv", ".tsv", ".txt", ".tab", ".dat")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 PARQUET = (".parquet", ".pq", ".geoparquet")
 VECTORS = (".gpkg", ".shp", ".geojson", ".json", ".fgb", ".zip")
 WRITABLE = (".csv", ".parquet", ".gpkg", ".geojson")
+_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_MOST_NUMBERED_CLASSES = 20
 
 
 def is_table(path: PathLike) -> bool:
     """By its suffix. GDAL also reads rasters from `.dat` and `.zip`, so those do not count."""
     suffixes = {*DELIMITED, *WORKBOOKS, *PARQUET, *VECTORS} - {".dat", ".zip"}
-    return Path(path).suffix.lower() in suffixes
+    return Path(as_meant(path)).suffix.lower() in suffixes
 
 
 @dataclass(frozen=True)
@@ -38,15 +46,16 @@ class Table:
     label: str
 
     @classmethod
-    def read(cls, source: PathLike | pd.DataFrame) -> Table:
+    def read(cls, source: PathLike | pd.DataFrame, layer: str | None = None) -> Table:
         if isinstance(source, pd.DataFrame):
             table = cls(source.reset_index(drop=True).rename(columns=str), "the table")
         elif isinstance(source, str | os.PathLike):
-            table = cls(_read_file(existing_file(source)), str(source))
+            table = cls(_read_file(existing_file(source), layer), str(source))
         else:
             raise InputError(f"A table is a path or a DataFrame, not {type(source).__name__}.")
         if len(table.rows) == 0:
             raise InputError(f"{table.label} has no rows. Check that it is the right file.")
+        check_width(table.rows.shape[1], table.label)
         return table
 
     @property
@@ -59,11 +68,17 @@ class Table:
     def names(self) -> list[str]:
         return [name for name, kind in self.rows.dtypes.items() if str(kind) != "geometry"]
 
+    @cached_property
+    def _alike(self) -> dict[str, list[str]]:
+        alike: dict[str, list[str]] = {}
+        for name in self.names:
+            alike.setdefault(loosely(name), []).append(name)
+        return alike
+
     def find(self, name: str) -> str | None:
         """The column of that name, or else the one that differs only in case and spacing."""
-        matches = [each for each in self.names if each == name] or [
-            each for each in self.names if _loosely(each) == _loosely(name)
-        ]
+        alike = self._alike.get(loosely(name), [])
+        matches = [each for each in alike if each == name] or alike
         if len(matches) > 1:
             raise InputError(
                 f"{self.label} has several columns named {name!r}. Rename all but one."
@@ -82,13 +97,16 @@ class Table:
         column = self.rows[name]
         if is_numeric_dtype(column) or isinstance(column.dtype, pd.CategoricalDtype):
             return not is_numeric_dtype(column)
-        text = self._text(name).dropna()
-        return bool(text.str.match(r"[-+<>~$€£ ]*[.,]?\d").sum() < len(text) / 2)
+        text = self.text(name).dropna()
+        numbers = text[text.str.fullmatch(LIKE_A_NUMBER)]
+        # A word of one's own for a gap can be in most rows, but is only one of the values.
+        measured = numbers.nunique() > max(_MOST_NUMBERED_CLASSES, 0.8 * text.nunique())
+        return bool(len(numbers) < len(text) / 2 and not measured)
 
     def numbers(self, name: str) -> np.ndarray:
         if is_numeric_dtype(self.rows[name]):
             return self.rows[name].to_numpy(float, copy=True, na_value=np.nan)
-        text = self._text(name)
+        text = self.text(name)
         if len(wrong := text[text.notna() & ~is_number(text)]):
             hint = "Write it as a plain number such as 1234.5, or leave the cell empty."
             if len(wrong) > len(text) / 2:
@@ -103,12 +121,27 @@ class Table:
     def classes(self, name: str) -> pd.Categorical:
         """Labels that differ only in letter case are one class, in its commonest spelling."""
         column = self.rows[name]
-        if is_numeric_dtype(column) or is_number(self._text(name).dropna()).all():
-            text, numbers = self._text(name), self.numbers(name)
-            exact = column.dtype.kind in "iu" or text.nunique() > pd.Series(numbers).nunique()
-            return as_classes(text if exact else numbers)
+        if column.dtype.kind in "iu":
+            return as_classes(column)
+        text = self.text(name)
+        if len(rounded := text[text.str.fullmatch(ROUNDED_BY_EXCEL).fillna(False)]):
+            raise InputError(
+                f"{self.label}: column {name!r} holds {rounded.iloc[0]!r} in data row "
+                f"{rounded.index[0] + 1}: a spreadsheet has cut the digits off a long identifier. "
+                "Take the column from the original file, and import it as text."
+            )
+        if is_numeric_dtype(column) or is_number(text.dropna()).all():
+            numbers = self.numbers(name)
+            exact = text.str.fullmatch(LONG_NUMBER).any()
+            return as_classes(
+                text if exact or text.nunique() > pd.Series(numbers).nunique() else numbers
+            )
         # Among words, "none" is a class like any other: no fire, no thinning.
-        text = self.rows[name].astype("string[pyarrow]").str.strip()
+        text = (
+            column.astype("string[pyarrow]")
+            .str.replace("[\\s\u00a0]+", " ", regex=True)
+            .str.strip()
+        )
         text = text.mask(is_missing_word(text) & ~text.str.lower().isin(["none", "nil"]))
         spelling = {label.lower(): label for label in text.value_counts().index[::-1]}
         return as_classes(text.str.lower().map(spelling))
@@ -122,60 +155,33 @@ class Table:
 
     def years(self, name: str) -> np.ndarray:
         """Decimal years, from years or dates."""
-        column = self.rows[name]
-        if column.dtype.kind != "M":
-            text = self._text(name)
-            if (text.dropna().str.fullmatch(r"\d{1,4}(?:\.\d*)?")).all():
-                return self.numbers(name)
-            column = self._dates(text.str.replace(r"^(\d{8})\.0$", r"\1", regex=True), name)
-        return decimal_years(column)
+        if self.rows[name].dtype.kind == "M":
+            return decimal_years(self.rows[name])
+        return years_of(self.text(name), f"{self.label}: column {name!r}")
 
-    def _dates(self, text: pd.Series, name: str) -> pd.Series:
-        parts = text.str.extract(r"^(\d{1,2})[-/.](\d{1,2})[-/.]\d{2,4}").dropna().astype(int)
-        day_first, month_first = (parts[0] > 12).any(), (parts[1] > 12).any()
-        if day_first == month_first and (parts[0] != parts[1]).any():
-            raise InputError(
-                f"{self.label}: column {name!r} does not show whether the day or the month comes "
-                f"first in {text[parts.index[0]]!r}. Write dates as 2024-03-31."
-            )
-        dates = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
-        rest = text[dates.isna() & text.notna()]
-        dates[rest.index] = pd.to_datetime(
-            rest, format="mixed", dayfirst=bool(day_first), errors="coerce", utc=True
-        )
-        if len(wrong := text[dates.isna() & text.notna()]):
-            raise InputError(
-                f"{self.label}: column {name!r} holds {wrong.iloc[0]!r} in data row "
-                f"{wrong.index[0] + 1}, which is no year or date. Write dates as 2024-03-31."
-            )
-        return dates
-
-    def _text(self, name: str) -> pd.Series:
+    def text(self, name: str) -> pd.Series:
+        """Trimmed, and missing wherever a word stands for a gap."""
         text = self.rows[name].astype("string[pyarrow]").str.strip()
         return text.mask(is_missing_word(text))
 
 
 def find_name(name: str | None, available: Iterable[str]) -> str | None:
     """The name as it is spelled among these, in whatever letter case and spacing."""
-    alike = [each for each in available if name and _loosely(each) == _loosely(name)]
+    alike = [each for each in available if name and loosely(each) == loosely(name)]
     return name if name in alike else next(iter(alike), None)
 
 
-def _loosely(name: str) -> str:
-    return "_".join(name.casefold().split())
-
-
-def _read_file(path: Path) -> pd.DataFrame:
+def _read_file(path: Path, layer: str | None = None) -> pd.DataFrame:
     suffix = path.suffix.lower()
     try:
-        if suffix in DELIMITED:
-            return read_delimited(path)
-        if suffix in WORKBOOKS:
-            return read_workbook(path)
+        if suffix in (*DELIMITED, *WORKBOOKS):
+            with path.open("rb") as file:  # exports and renamed files often have the other suffix
+                is_workbook = file.read(4) in _WORKBOOK_STARTS
+            return read_workbook(path) if is_workbook else read_delimited(path)
         if suffix in PARQUET:
             return _read_parquet(path)
         if suffix in VECTORS:
-            return _read_vectors(path)
+            return _read_vectors(path, layer)
     except ZooError, MemoryError:
         raise
     except Exception as error:  # each format's library has errors of its own
@@ -191,24 +197,43 @@ def _read_file(path: Path) -> pd.DataFrame:
 def _read_parquet(path: Path) -> pd.DataFrame:
     import pyarrow.parquet
 
-    if b"geo" not in (pyarrow.parquet.read_schema(path).metadata or {}):
-        return pd.read_parquet(path).reset_index(drop=True)
+    if b"geo" in (pyarrow.parquet.read_schema(path).metadata or {}):
+        import geopandas
+
+        rows = geopandas.read_parquet(path).reset_index(drop=True)
+    else:
+        rows = pd.read_parquet(path).reset_index(drop=True)
+    return _with_all_digits(rows, lambda names: pyarrow.parquet.read_table(path, columns=names))
+
+
+def _with_all_digits(rows: pd.DataFrame, read: Callable[[list[str]], Any]) -> pd.DataFrame:
+    """Whole numbers with gaps come as floats, which round long identifiers. `read` gives Arrow."""
+    floats = rows.select_dtypes("float64")
+    if names := [*floats.columns[floats.abs().max() >= 2**53]]:
+        stored = read(names)
+        for name in (name for name in names if pa.types.is_integer(stored[name].type)):
+            rows[name] = pd.array(stored[name].cast(pa.string()), dtype="string[pyarrow]")
+    return rows
+
+
+def _read_vectors(path: Path, layer: str | None) -> pd.DataFrame:
     import geopandas
-
-    return geopandas.read_parquet(path).reset_index(drop=True)
-
-
-def _read_vectors(path: Path) -> pd.DataFrame:
-    import geopandas
+    from pyogrio import read_arrow
 
     layers = geopandas.list_layers(path)
     layers = layers.dropna() if len(layers) > 1 else layers  # styles are tables with no geometry
-    if len(layers) != 1:
+    if layer is not None:
+        if (found := find_name(layer, layers["name"])) is None:
+            raise InputError(f"{path} has no layer {layer!r}. {choices(layer, layers['name'])}")
+    elif len(layers) == 1:
+        found = layers["name"].iloc[0]
+    else:
         raise InputError(
             f"{path} has the layers {listing(layers['name'])}. Export the one that you mean to "
-            "a file of its own."
+            "a file of its own or, for --zones, name it as LAYER=FILE."
         )
-    return geopandas.read_file(path, layer=layers["name"].iloc[0])
+    rows = geopandas.read_file(path, layer=found)
+    return _with_all_digits(rows, lambda names: read_arrow(path, found, columns=names)[1])
 
 
 def check_table_suffix(path: PathLike) -> None:
@@ -219,26 +244,19 @@ def check_table_suffix(path: PathLike) -> None:
 def write_table(rows: pd.DataFrame, path: PathLike, overwrite: bool = False) -> None:
     check_table_suffix(path)
     suffix = Path(path).suffix.lower()
+    names = rows.columns.astype(str)
+    doubled = names[(names.str.lower() if suffix == ".gpkg" else names).duplicated()]
+    if suffix != ".csv" and len(doubled):
+        raise InputError(
+            f"{path} cannot hold several columns named {doubled[0]!r}. Rename all but one, or "
+            "write .csv."
+        )
     with whole_file(path, overwrite) as draft:
         if suffix == ".csv":
-            _inert_text(rows).to_csv(draft, index=False)
+            write_csv(rows, draft)
         elif suffix == ".parquet":
             rows.to_parquet(draft, index=False)
         elif hasattr(rows, "to_file"):
             rows.to_file(draft)
         else:
             raise InputError(f"The table has no geometry for {path}. Write .csv or .parquet.")
-
-
-def _inert_text(rows: pd.DataFrame) -> pd.DataFrame:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-
-    def inert(values: pd.Series) -> pd.Series:
-        if is_numeric_dtype(values):
-            return values
-        text = values.astype("string[pyarrow]")
-        formula = text.str.match(r"[=+\-@\t\r].").fillna(False) & ~is_number(text)
-        return text.mask(formula, "'" + text)
-
-    safe = pd.concat([inert(column) for _, column in pd.DataFrame(rows).items()], axis=1)
-    return safe.set_axis(inert(rows.columns.to_series()).tolist(), axis=1)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
+from zoo.data.cells import MISSING
 from zoo.data.schema import label_of
-from zoo.data.spreadsheets import MISSING_WORDS
 from zoo.data.tables import Table
 from zoo.runtime.errors import InputError, listing
 from zoo.sensors.allometry.columns import GENUS, SPECIES
@@ -59,7 +59,7 @@ class Taxa:
 
 def _words(name: object) -> list[str]:
     text = "" if pd.isna(name) else label_of(name).strip().casefold()
-    return [] if text in MISSING_WORDS else re.findall(r"[^\s._]+", text)
+    return [] if re.fullmatch(MISSING, text) else re.findall(r"[^\s._]+", text)
 
 
 def _name(genus: list[str], species: list[str]) -> tuple[str, str, str]:
