@@ -1,6 +1,7 @@
 """Small rasters and tables with known values."""
 
 from typing import ClassVar
+from xml.sax.saxutils import escape
 
 import numpy as np
 import pandas as pd
@@ -31,6 +32,24 @@ def write_tif(path, bands, crs=UTM, transform=NORTH_UP, scales=None, offsets=Non
             dataset.descriptions = list(bands)
         if scales:
             dataset.scales, dataset.offsets = scales, offsets
+    return path
+
+
+def write_vrt(path, shape, sources, nodata=None):
+    """One band. Each source has its left, top, width and height."""
+    sides = 'xOff="{}" yOff="{}" xSize="{}" ySize="{}"'.format
+    parts = [
+        f'<SimpleSource><SourceFilename relativeToVRT="1">{escape(str(file))}</SourceFilename>'
+        f"<SrcRect {sides(0, 0, *place[2:])}/><DstRect {sides(*place)}/></SimpleSource>"
+        for file, place in sources.items()
+    ]
+    path.write_text(
+        f'<VRTDataset rasterYSize="{shape[0]}" rasterXSize="{shape[1]}"><SRS>{UTM}</SRS>'
+        f"<GeoTransform>{str(NORTH_UP.to_gdal())[1:-1]}</GeoTransform>"
+        '<VRTRasterBand dataType="Float32" band="1">'
+        + f"<NoDataValue>{nodata}</NoDataValue>" * (nodata is not None)
+        + f"{''.join(parts)}</VRTRasterBand></VRTDataset>"
+    )
     return path
 
 

@@ -9,6 +9,7 @@ from zoo.data.ground import ground_points, reproject_points
 
 _EQUAL_AREA = CRS("+proj=cea +datum=WGS84")
 _EQUATOR = 2 * np.pi * 6_378_137
+_POLE = 6_363_885.331926  # its northing in that CRS
 # Over so many metres, a cell's area changes linearly to within a part in 100,000.
 _LATTICE_STEP = 30_000
 
@@ -62,10 +63,12 @@ class CellAreas:
 
 
 def polygon_hectares(edges: np.ndarray, starts: np.ndarray, crs: CRS) -> np.ndarray:
-    """Areas from short edges, as `edges_of` gives them. They may cross the antimeridian."""
+    """Areas from short edges, as `edges_of` gives them. They may hold 180° or a pole."""
     x, y = reproject_points(edges[:, ::2], edges[:, 1::2], crs, _EQUAL_AREA)
     owners = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
     run = x[:, 1] - x[:, 0]
     run -= _EQUATOR * np.round(run / _EQUATOR)
-    height = y.mean(axis=1) - y[starts[owners], 0]
+    base = y[starts[owners], 0]
+    round_a_pole = np.abs(np.bincount(owners, run)) > _EQUATOR / 2
+    height = y.mean(axis=1) - np.where(round_a_pole[owners], np.copysign(_POLE, base), base)
     return np.abs(np.bincount(owners, run * height, len(starts) - 1)) / 10_000

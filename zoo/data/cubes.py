@@ -15,7 +15,7 @@ from zoo.data.cube_fields import Field, fields_of, mapped_variables
 from zoo.data.cube_files import OUR_DATES, XARRAY_LABEL, Store, XarrayStore, cube_paths, open_stores
 from zoo.data.dates import Date
 from zoo.data.inputs import shared_dates
-from zoo.data.series import files_by_date, is_pattern
+from zoo.data.series import files_named, is_pattern
 from zoo.data.sources import Band, Source, split_name, with_names
 from zoo.runtime.errors import InputError, listing, warn
 
@@ -109,7 +109,7 @@ def open_cube(raster: Any) -> Cube | None:
     if not is_pattern(label):
         return cube_of_files(label, cube_paths(label), name)
     # Files that hold several steps each are dated by those, and others by their names.
-    paths = list(files_by_date(label).values())
+    paths = files_named(label)
     if not (paths and (first := open_cube(paths[0]))):
         return None
     first.close()

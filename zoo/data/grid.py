@@ -7,8 +7,13 @@ from affine import Affine
 from pyproj import CRS
 from rasterio.windows import Window
 
+from zoo.data.ground import turn_of
+from zoo.runtime.errors import InputError
+
 # Grids whose cells differ by less than this share of a cell are one grid.
 SAME_CELL = 1e-3
+MOST_CELLS = 2 * 10**12
+_KEEPS_OWN_EDGES = 1 - 1e-8  # a world grid may be a rounding error wider than the world
 
 
 @dataclass(frozen=True)
@@ -23,11 +28,16 @@ class Grid:
         return Window(0, 0, self.width, self.height)
 
     @property
+    def turn(self) -> float:
+        """The distance after which x names the same places again, or 0 if it never does."""
+        return 0 if self.crs is None else turn_of(self.crs)
+
+    @property
     def circles_globe(self) -> bool:
         """Whether its last column lies beside its first."""
         t = self.transform
         in_degrees = self.crs is not None and self.crs.is_geographic and not (t.b or t.d)
-        return in_degrees and abs(360 / abs(t.a) - self.width) < 0.05
+        return in_degrees and abs(self.turn / abs(t.a) - self.width) < 0.05
 
     def coordinates(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """x and y of positions in cells, where a cell's centre is its index plus a half."""
@@ -36,10 +46,10 @@ class Grid:
     def positions(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Fractional rows and columns of points, which may lie off the grid."""
         with np.errstate(invalid="ignore"):
-            if self.crs is not None and self.crs.is_geographic:
-                # Longitudes come as -180..180 and as 0..360.
+            if turn := self.turn:
+                # Longitudes come as -180..180 and as 0..360, and a Mercator grid may pass 180°.
                 middle, _ = _apply(self.transform, self.width / 2, self.height / 2)
-                x = x - 360 * np.round((x - middle) / 360)
+                x = x - turn * np.round((x - middle) / turn * _KEEPS_OWN_EDGES)
             columns, rows = _apply(~self.transform, x, y)
         return rows, columns
 
@@ -71,6 +81,11 @@ class Grid:
         """The blocks of a regular tiling that touch a window, row by row."""
         height, width = shape
         (top, bottom), (left, right) = (within or self.whole).toranges()
+        if int(bottom - top) * int(right - left) > MOST_CELLS:
+            raise InputError(
+                f"The first raster has {self.height:,} × {self.width:,} cells, and the limit for "
+                f"a map is {MOST_CELLS:,}. Crop it, or put a smaller or coarser raster first."
+            )
         return [
             Window(column, row, min(width, self.width - column), min(height, self.height - row))
             for row in range(top - top % height, bottom, height)

@@ -17,18 +17,41 @@ _ELLIPSOID = Geod(ellps="WGS84")
 def parse_crs(crs: Any, owner: str = "--crs") -> CRS:
     """A CRS from an EPSG code, a PROJ string, WKT or another library's CRS."""
     try:
-        parsed = CRS.from_user_input(crs)
+        parsed = _flat_crs(crs) if isinstance(crs, str) else _flat(CRS.from_user_input(crs))
     except ProjError as error:
         raise InputError(
             f"{owner}: the CRS {str(crs)!r} is unknown. Give an EPSG code such as EPSG:4326, "
             "a PROJ string or WKT."
         ) from error
-    if not (parsed.is_geographic or parsed.is_projected):
+    on_earth = parsed.ellipsoid and 6.3e6 < parsed.ellipsoid.semi_major_metre < 6.45e6
+    if not (on_earth and (parsed.is_geographic or parsed.is_projected)):
         raise InputError(
             f"{owner}: the CRS {parsed.name!r} has no place on Earth. Give it a geographic or "
             "projected CRS, such as EPSG:4326."
         )
     return parsed
+
+
+@lru_cache(maxsize=64)
+def _flat_crs(text: str) -> CRS:
+    return _flat(CRS.from_user_input(text))
+
+
+def _flat(crs: CRS) -> CRS:
+    """Without its heights, which would make one grid seem two."""
+    return crs.to_2d() if len(crs.axis_info) > 2 and not crs.is_geocentric else crs
+
+
+@lru_cache(maxsize=64)
+def turn_of(crs: CRS) -> float:
+    """How far x runs once round the Earth, in a geographic or cylindrical CRS. Else it is 0."""
+    if crs.is_geographic:
+        return round(2 * np.pi / crs.axis_info[0].unit_conversion_factor, 6)
+    lon, lat = np.meshgrid(np.arange(-175.0, 180, 10), [0.0, 40.0])
+    x, _ = reproject_points(lon, lat, LON_LAT, crs)
+    if not (np.isfinite(x).all() and np.allclose(x[0], x[1], rtol=0, atol=1e-3)):
+        return 0
+    return 36 * abs(float(np.median(np.diff(x[0]))))
 
 
 def crs_name(crs: CRS) -> str:

@@ -23,11 +23,8 @@ class Inputs:
 
     @property
     def files(self) -> list[str]:
-        return [
-            file
-            for each in self._opened
-            for file in ([s.label for s in each] if isinstance(each, list) else each.files)
-        ]
+        parts = [p for each in self._opened for p in (each if isinstance(each, list) else [each])]
+        return [file for part in parts for file in getattr(part, "files", [part.label])]
 
     def at(self, date: Date | None) -> list[Source]:
         """Without a date, each dated raster gives its first."""

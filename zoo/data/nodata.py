@@ -14,6 +14,7 @@ UINT16_FILL = 65535
 LONE_FILLS = (-999, UINT16_FILL)
 # netCDF's default fill (1e37), the ends of float32 and float64, and the infinities.
 HUGE = 1e36
+_ROUNDING = 4 * float(np.finfo(np.float32).eps)
 
 
 @dataclass
@@ -87,6 +88,11 @@ class Nodata:
                 found.append(hits)
                 if value in guessed and value not in declared:
                     self._report(name, owner, value)
+        if tagged and raw.dtype.kind == "f" and abs(tagged) < HUGE:
+            # As in GDAL, since the tag or the cells may have been rounded to float32.
+            below, above = tagged - abs(tagged) * _ROUNDING, tagged + abs(tagged) * _ROUNDING
+            if low <= above and high >= below:
+                found.append((raw >= below) & (raw <= above))
         if low <= -HUGE or high >= HUGE:
             found.append(np.abs(raw) >= HUGE)
             if not any(abs(value) >= HUGE for value in declared):
@@ -110,4 +116,6 @@ def _is_lone(fill: int, raw: np.ndarray) -> bool:
 
 def _comparable(value: float, raw: np.ndarray) -> float:
     """An int for integer arrays, which NumPy would otherwise copy to float64 to compare."""
-    return int(value) if raw.dtype.kind in "iu" and value == int(value) else value
+    if raw.dtype.kind in "iu" and value == int(value):
+        return min(int(value), np.iinfo(raw.dtype).max)  # a float rounds the largest int64 up
+    return value

@@ -1,9 +1,17 @@
 """Polygons as edges on a grid."""
 
+from typing import Any
+
 import numpy as np
 import shapely
 
 from zoo.data.grid import Grid
+
+
+def only_polygons(shapes: Any) -> Any:
+    """Valid, and without points or lines. Parts that overlap count once."""
+    # The default method would leave out the overlap. A buffer of 0 keeps only the polygons.
+    return shapely.buffer(shapely.make_valid(shapes, method="structure", keep_collapsed=False), 0)
 
 
 def in_cells(polygons: np.ndarray, grid: Grid) -> np.ndarray:

@@ -4,10 +4,12 @@ import glob
 import os
 import re
 from contextlib import closing, suppress
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any, Protocol
 
 from zoo.data.dates import Date
+from zoo.data.globs import glob_stem, is_glob, matching_files, split_glob
 from zoo.data.sources import Source, open_file, open_sources, split_name
 from zoo.runtime.errors import InputError
 from zoo.runtime.files import PathLike
@@ -41,9 +43,11 @@ class FileSeries:
                 f"No file matches {self.label}. Check the path: {{year}} stands for four digits, "
                 "and {date} for 2021-07-31, 20210731 or 2021-07."
             )
-        self.dates, self.files = list(self._paths), list(self._paths.values())
+        self.dates, self.files = list(self._paths), files_named(self.label)
         stem = re.sub(rf"[-_. ]?{_PLACEHOLDER.pattern}", "", Path(self.label).stem)
         self._stem = stem.strip("-_. ") or "band"
+        if is_glob(self._paths[self.dates[0]]):
+            self._stem = glob_stem(re.sub(rf"[-_. ]?{_PLACEHOLDER.pattern}", "", self.label))
 
     def at(self, date: Date) -> list[Source]:
         return open_file(self._paths[date], self._stem, self._name)
@@ -61,18 +65,26 @@ def path_for(pattern: PathLike, date: Date) -> Path:
 
 
 def files_by_date(pattern: PathLike) -> dict[Date, str]:
-    """The files that a path with `{year}` or `{date}` matches, by rising date."""
-    parts = _PLACEHOLDER.split(os.path.normpath(pattern))
-    loose = "".join("*" if part in _SPELLINGS else glob.escape(part) for part in parts)
-    exact = "".join(f"({_SPELLINGS[p]})" if p in _SPELLINGS else re.escape(p) for p in parts)
+    """The file, or the glob of tiles, for each date that a path with a placeholder matches."""
+    folder, rest = split_glob(os.path.normpath(pattern))
+    parts = _PLACEHOLDER.split(rest)
+    loose = re.sub(r"\*+", "*", "".join("*" if part in _SPELLINGS else part for part in parts))
+    exact = "".join(f"({_SPELLINGS[p]})" if p in _SPELLINGS else _as_regex(p) for p in parts)
     found: dict[Date, str] = {}
-    for path in sorted(glob.glob(loose)):  # noqa: PTH207
-        if (match := re.fullmatch(exact, path)) and (date := _date_in(match.groups())):
-            if date in found or any(date.period != other.period for other in [*found][:1]):
+    for name in sorted(glob.glob(loose.replace("[", "[[]"), root_dir=folder)):  # noqa: PTH207
+        if (match := re.fullmatch(exact, name)) and (date := _date_in(match.groups())):
+            path = str(
+                folder / "".join(chain(*zip_longest(parts[::2], match.groups(), fillvalue="")))
+            )
+            if found.get(date, path) != path or any(date.period != d.period for d in [*found][:1]):
                 other = found.get(date) or next(iter(found.values()))
                 raise InputError(f"{other} and {path} both match {pattern}. Move one kind away.")
             found[date] = path
     return dict(sorted(found.items()))
+
+
+def _as_regex(part: str) -> str:
+    return re.escape(part).replace(r"\*", "[^/]*?").replace(r"\?", "[^/]")
 
 
 def _date_in(parts: tuple[str, ...]) -> Date | None:
@@ -103,5 +115,5 @@ def first_sources(raster: PathLike, cubes: bool = False) -> list[Source]:
 def files_named(path: str) -> list[str]:
     """The files behind a path, which may have a placeholder or be a glob."""
     if is_pattern(path):
-        return list(files_by_date(path).values())
-    return [path] if Path(path).exists() else sorted(glob.glob(path))  # noqa: PTH207
+        return [file for each in files_by_date(path).values() for file in files_named(each)]
+    return matching_files(path) if is_glob(path) else [path] if Path(path).exists() else []

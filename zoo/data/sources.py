@@ -4,7 +4,7 @@ import os
 import re
 import warnings
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -12,14 +12,23 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import rasterio
-from rasterio.enums import ColorInterp, MaskFlags
-from rasterio.errors import NotGeoreferencedWarning, RasterioError
+import rasterio.cache
+from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
 from rasterio.windows import Window
 
+from zoo.data.cut_files import check_length, requiring_all_tags
+from zoo.data.georeference import grid_of
+from zoo.data.globs import glob_stem, is_glob
 from zoo.data.grid import Grid
-from zoo.data.ground import LON_LAT, parse_crs
-from zoo.runtime.errors import InputError
+from zoo.data.marks import Marks, masked_bands
+from zoo.data.remote import GDAL_ERRORS, gdal_settings, is_remote, persistently
+from zoo.data.vrts import confirm_read, files_behind, set_aside
+from zoo.runtime.errors import InputError, without_secrets
 from zoo.runtime.files import PathLike
+from zoo.runtime.paths import as_meant
+
+MOST_BANDS = 20_000
+_CHECK_THE_URL = "Check the address, the connection and that any signature is still valid."
 
 
 @dataclass(frozen=True)
@@ -53,59 +62,71 @@ class FileSource:
     stays_open = True
 
     def __init__(self, path: str, dataset: rasterio.DatasetReader, stem: str) -> None:
-        self.label = path
-        # NetCDF files on a longitude and latitude grid seldom name a CRS.
-        in_degrees = "degrees_east" in dataset.tags().values()
-        if (dataset.crs is None and not in_degrees) or dataset.transform.is_identity:
+        self._path, self.label, self.driver = path, without_secrets(path), dataset.driver
+        if dataset.count > MOST_BANDS:
             raise InputError(
-                f"{path} has no CRS or no position, so its place on Earth is unknown. Assign "
-                "them, for example with: rio edit-info FILE --crs EPSG:32633"
+                f"{path} has {dataset.count:,} bands, and the limit is {MOST_BANDS:,}. Pick those "
+                "that you need with gdal_translate -b."
             )
-        crs = parse_crs(dataset.crs.to_wkt(version="WKT2_2019"), path) if dataset.crs else LON_LAT
-        self.grid = Grid(crs, dataset.transform, dataset.height, dataset.width)
+        self.grid = grid_of(dataset, self.label)
+        self._place = dataset.transform, dataset.shape
         self.block_shape = dataset.block_shapes[0]
-        self._masked = any(
-            not {MaskFlags.all_valid, MaskFlags.nodata} & set(flags)
-            for flags in dataset.mask_flag_enums
-        )
-        self.bands = [
-            Band(
-                (dataset.descriptions[i] or "").strip()
-                or (stem if dataset.count == 1 else f"{stem}_{i + 1}"),
-                i + 1,
-                _real_dtype(dataset.dtypes[i], path),
-                dataset.nodatavals[i],
-                dataset.scales[i],
-                dataset.offsets[i],
-                dataset.units[i] or None,
-            )
-            for i in range(dataset.count)
-            if not (self._masked and dataset.colorinterp[i] == ColorInterp.alpha)
-        ]
+        self.files = _files_of(path, dataset)
+        check_length(dataset, Path(self.files[0]))
+        self._is_remote = any(map(is_remote, self.files))
+        self._is_virtual = self.driver in ("VRT", "GTI")
+        self._marks = Marks.of(dataset)
+        bands = _bands_of(dataset, stem, path)
+        self.bands = [band for band in bands if band.index not in self._marks.alphas]
         self._handles: SimpleQueue[rasterio.DatasetReader] = SimpleQueue()
+
+    @property
+    def description(self) -> str:
+        return repr((self.grid, self.bands, self._marks))
 
     def read(self, bands: Sequence[Band], window: Window) -> tuple[np.ndarray, np.ndarray | None]:
         try:
+            with gdal_settings() if self._is_remote or self._is_virtual else nullcontext():
+                if self._is_remote:
+                    return persistently(lambda: self._read(bands, window))
+                return self._read(bands, window)
+        except GDAL_ERRORS as error:
+            remedy = "It may be cut short: fetch or export it again."
+            raise InputError(
+                f"{self.label} cannot be read at row {window.row_off}, column {window.col_off} "
+                f"({error.__cause__ or error}). {_CHECK_THE_URL if self._is_remote else remedy}"
+            ) from error
+
+    def _read(self, bands: Sequence[Band], window: Window) -> tuple[np.ndarray, np.ndarray | None]:
+        try:
             dataset = self._handles.get_nowait()
         except Empty:
-            dataset = rasterio.open(self.label)
+            dataset = self._reopened()
         indexes = [band.index for band in bands]
         try:
             if len({band.dtype for band in bands}) == 1:
                 values = dataset.read(indexes, window=window)
             else:
                 values = np.stack([dataset.read(index, window=window) for index in indexes])
-            hidden = dataset.read_masks(indexes, window=window) == 0 if self._masked else None
-        except RasterioError as error:
-            raise InputError(
-                f"{self.label} cannot be read at row {window.row_off}, column {window.col_off} "
-                f"({error.__cause__ or error}). It may be cut short: fetch or export it again."
-            ) from error
-        finally:
-            self._handles.put(dataset)
-            if not self.stays_open:
-                self.close()
+            hidden = self._marks.hidden(dataset, indexes, window, values)
+            if self._is_virtual:
+                confirm_read(dataset, [*indexes, *self._marks.alphas], window)
+        except GDAL_ERRORS:
+            # It may keep the failed block, and give that out next time.
+            set_aside(dataset) if self._is_virtual else dataset.close()
+            raise
+        self._handles.put(dataset)
+        if not self.stays_open:
+            self.close()
         return values, hidden
+
+    def _reopened(self) -> rasterio.DatasetReader:
+        dataset = rasterio.open(self._path)
+        same_masks = not self._marks.masked or masked_bands(dataset) == self._marks.masked
+        if not (same_masks and (dataset.transform, dataset.shape) == self._place):
+            dataset.close()
+            raise RasterioIOError("it has changed, or did not arrive whole")
+        return dataset
 
     def close(self) -> None:
         with suppress(Empty):
@@ -115,9 +136,9 @@ class FileSource:
 
 def split_name(raster: PathLike) -> tuple[str | None, str]:
     """The two parts of `[NAME=]FILE`."""
-    text = os.fspath(raster)
+    text = as_meant(raster)
     named = re.fullmatch(r"([^=/\\:?]+)=(.+)", text)
-    return (named[1], named[2]) if named and not Path(text).exists() else (None, text)
+    return (named[1], as_meant(named[2])) if named and not Path(text).exists() else (None, text)
 
 
 def anchored(entry: Any, folder: Path) -> Any:
@@ -125,7 +146,8 @@ def anchored(entry: Any, folder: Path) -> Any:
     if not isinstance(entry, str | os.PathLike):
         return entry
     name, path = split_name(entry)
-    if ":" in path and not (folder / path).exists():  # a URL, or one of GDAL's own forms
+    if path.startswith("/vsi") or (":" in path and not (folder / path).exists()):
+        # A URL, or one of GDAL's own forms.
         return entry
     return f"{name}=" * bool(name) + os.path.abspath(folder / Path(path).expanduser())  # noqa: PTH100
 
@@ -133,22 +155,51 @@ def anchored(entry: Any, folder: Path) -> Any:
 def open_sources(raster: PathLike) -> list[Source]:
     """The sources behind `[NAME=]FILE`: one, or one for each variable of a NetCDF or HDF file."""
     name, path = split_name(raster)
-    return open_file(path, Path(path).stem.strip("-_. ") or "band", name)
+    if is_glob(path):
+        return open_file(path, glob_stem(path), name)
+    return open_file(path, Path(without_secrets(path)).stem.strip("-_. ") or "band", name)
 
 
 def open_file(path: str, stem: str, name: str | None) -> list[Source]:
-    """Bands without a description go by `stem`."""
-    return with_names(_open(path, stem), name, stem)
+    """A file, or a glob of tiles. Bands without a description go by `stem`."""
+    if is_glob(path):
+        from zoo.data.tiled import Tiles
+
+        with gdal_settings():  # else each tile would list the folder of all
+            return with_names([Tiles(path, stem)], name, stem)
+    return with_names([*open_parts(path, stem)], name, stem)
 
 
-def _open(path: str, stem: str, is_variable: bool = False) -> list[Source]:
+def open_parts(path: str, stem: str) -> list[FileSource]:
     try:
-        with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
-            dataset = rasterio.open(path)
-    except RasterioError as error:
-        raise InputError(
-            f"{path} cannot be opened as a raster ({error}). Check the path and the format."
-        ) from error
+        if not is_remote(path):
+            return _open(path, stem)
+        with gdal_settings():
+            return persistently(lambda: _open_twice(path, stem))
+    except GDAL_ERRORS as error:
+        remedy = _CHECK_THE_URL if is_remote(path) else "Check the path and the format."
+        raise InputError(f"{path} cannot be opened as a raster ({error}). {remedy}") from error
+
+
+def _open_twice(url: str, stem: str) -> list[FileSource]:
+    """GDAL passes in silence over tags and sidecar files that did not arrive whole."""
+
+    def afresh() -> list[FileSource]:
+        rasterio.cache.invalidate(url)
+        return _open(url, stem)
+
+    first, second = afresh(), afresh()
+    if [each.description for each in first] != [each.description for each in second]:
+        raise RasterioIOError("the server's answers differ")
+    return second
+
+
+def _open(path: str, stem: str, is_variable: bool = False) -> list[FileSource]:
+    with (
+        warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
+        requiring_all_tags(),
+    ):
+        dataset = rasterio.open(path)
     with dataset:
         if dataset.count == 0 and dataset.subdatasets:
             parts = [_open(part, re.split("[:/]", part)[-1], True) for part in dataset.subdatasets]
@@ -183,7 +234,38 @@ def with_names(sources: list[Source], given: str | None, stem: str) -> list[Sour
     return sources
 
 
-def _real_dtype(name: str, path: str) -> np.dtype:
-    if name.startswith("complex"):
-        raise InputError(f"{path} holds complex numbers. Convert them to amplitude or dB first.")
-    return np.dtype(name)
+def _bands_of(dataset: rasterio.DatasetReader, stem: str, path: str) -> list[Band]:
+    bands, shared_unit = [], dataset.tags().get("units")
+    facts = (
+        dataset.descriptions,
+        dataset.dtypes,
+        dataset.nodatavals,
+        dataset.scales,
+        dataset.offsets,
+    )
+    by_band = zip(dataset.indexes, *facts, dataset.units, strict=True)
+    for index, description, dtype, nodata, scale, offset, unit in by_band:
+        name = (description or "").strip() or (stem if dataset.count == 1 else f"{stem}_{index}")
+        if dtype.startswith("complex"):
+            raise InputError(
+                f"{path} holds complex numbers. Convert them to amplitude or dB first."
+            )
+        if scale == 0 or not np.isfinite(scale + offset):
+            raise InputError(
+                f"The band {name!r} of {path} has the scale {scale:g} and the offset {offset:g}, "
+                "which leave nothing of its values. Correct them with gdal_edit -scale -offset."
+            )
+        unit = unit or dataset.tags(index).get("units") or (dataset.count == 1 and shared_unit)
+        bands.append(Band(name, index, np.dtype(dtype), nodata, scale, offset, unit or None))
+    return bands
+
+
+def _files_of(path: str, dataset: rasterio.DatasetReader) -> list[str]:
+    if dataset.driver != "VRT":
+        is_file = is_remote(path) or Path(path).exists()
+        return [path] if is_file else dataset.files[:1] or [path]  # netcdf:FILE:variable
+    files = [path, *(file for file in files_behind(dataset) if file != dataset.name)]
+    for file in files:
+        if not (":" in file or file.startswith("/vsi") or Path(file).exists()):
+            raise InputError(f"{path} needs {file}, which does not exist. Put it back there.")
+    return files

@@ -4,7 +4,7 @@ import os
 import re
 import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +15,9 @@ import numpy as np
 import rasterio
 from rasterio.windows import Window
 
+from zoo.data.band_units import check_units
 from zoo.data.dates import Date, span_of
+from zoo.data.decoding import decode
 from zoo.data.grid import Grid
 from zoo.data.inputs import Inputs, shared_dates
 from zoo.data.nodata import Nodata
@@ -28,6 +30,7 @@ from zoo.runtime.files import PathLike
 GDAL_CACHE_BYTES = 128 * 2**20
 BLOCK_SIDE = 512
 MOST_VALUES_IN_A_BLOCK = 2**25
+_TILES = " If the files are tiles of one raster, give them as one glob in quotes: 'dem_*.tif'."
 
 
 @dataclass
@@ -174,6 +177,18 @@ class Stack:
         return self._inputs.files + (self._mask.files if self._mask else [])
 
     @property
+    def units(self) -> dict[str, str]:
+        """Of those selected bands that state one."""
+        wanted = set(self.names)
+        return {
+            b.name: b.unit for s in self.sources for b in s.bands if b.unit and b.name in wanted
+        }
+
+    def require_units(self, trained_on: Mapping[str, str]) -> None:
+        for layer in self._layers_at(None):
+            check_units(layer.bands, layer.source.label, trained_on, "in training")
+
+    @property
     def dtype(self) -> np.dtype:
         """float32, unless a band is stored with more precision."""
         stored = [band.dtype for layer in self._layers_at(None) for band in layer.bands]
@@ -231,21 +246,8 @@ class Stack:
         return out
 
     def _decode(self, layer: _Layer, window: Window, out: np.ndarray) -> np.ndarray:
-        stored, hidden = layer.source.read(layer.bands, window)
         nodata = Nodata() if layer.is_mask else self._nodata
-        for i, band in enumerate(layer.bands):
-            with np.errstate(over="ignore"):
-                if band.scale == 1 and band.offset == 0:
-                    out[i] = stored[i]
-                else:
-                    out[i] = stored[i] * np.float64(band.scale) + band.offset
-            if hidden is not None:
-                out[i][hidden[i]] = np.nan
-                stored[i][hidden[i]] = 0  # what lies under a mask is no undeclared fill
-            missing = nodata.missing(stored[i], band.name, layer.source.label, band.nodata)
-            if missing is not None:
-                out[i][missing] = np.nan
-        return out
+        return decode(layer.source, layer.bands, window, nodata, out)
 
     def _layers_at(self, date: Date | None) -> list[_Layer]:
         """Without a date: the first one's, whose bands stand for those of all."""
@@ -290,11 +292,13 @@ class Stack:
             raise InputError(
                 f"No band is named {listing(absent)} in {files}. Add the raster that has it, or "
                 f"name a file's bands with NAME=FILE. {choices(absent[0], counts)}"
+                + _TILES
+                * (len(sources) > 1)
             )
         if doubled := [name for name in dict.fromkeys(self.names) if counts[name] > 1]:
             raise InputError(
                 f"More than one band is named {listing(doubled)} in {files}. Tell them apart with "
-                "NAME=FILE, which puts NAME in front of a file's band names."
+                "NAME=FILE, which puts NAME in front of a file's band names." + _TILES
             )
         place = {name: i for i, name in enumerate(self.names)}
         layers = []
@@ -303,6 +307,8 @@ class Stack:
                 (b for b in source.bands if b.name in place), key=lambda b: place[b.name]
             )
             if bands:
+                if sources is not self.sources:
+                    check_units(bands, source.label, self.units, "at the first date")
                 places = [place[band.name] for band in bands]
                 layers.append(_Layer(source, self._align(source), bands, places))
         return layers
@@ -314,7 +320,7 @@ class Stack:
             if not (self._own_grid or alignment.overlaps()):
                 raise InputError(
                     f"{source.label} does not overlap {self.sources[0].label}. Check that both "
-                    "cover the same place, and that their CRSs are right."
+                    "cover the same place, and that their CRSs are right." + _TILES
                 )
             self._alignments[key] = alignment
         return self._alignments[key]

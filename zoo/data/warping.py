@@ -47,6 +47,9 @@ class Alignment:
         return Resampling.average if self._source_cells_across > 1.5 else Resampling.bilinear
 
     def overlaps(self) -> bool:
+        if self.offset is not None:
+            place = Window(self.offset[1], self.offset[0], self.target.width, self.target.height)
+            return intersect(place, self.source.whole)
         return self._source_window(self.target.whole) is not None or (
             Alignment(self.target, self.source)._source_window(self.source.whole) is not None
         )

@@ -12,11 +12,12 @@ from pyproj import CRS
 
 from zoo.data.areas import polygon_hectares
 from zoo.data.grid import Grid
-from zoo.data.ground import LON_LAT, parse_crs, reproject_points
+from zoo.data.ground import LON_LAT, parse_crs, reproject_points, turn_of
 from zoo.data.locations import POLYGONAL
 from zoo.data.options import match_names
-from zoo.data.outlines import edges_of, in_cells
+from zoo.data.outlines import edges_of, only_polygons
 from zoo.data.schema import label_of
+from zoo.data.seams import on_grid, split_at_seam
 from zoo.data.series import first_sources
 from zoo.data.sources import split_name
 from zoo.data.tables import VECTORS, Table, is_table
@@ -46,7 +47,8 @@ class Polygons:
 
     @classmethod
     def read(cls, source: Any, column: str | None, grid: Grid) -> Polygons:
-        table = Table.read(source)
+        layer, file = (None, source) if isinstance(source, pd.DataFrame) else split_name(source)
+        table = Table.read(file, layer)
         if table.geometry is None:
             raise InputError(
                 f"{table.label} has no polygons. Give --zones a GeoPackage, Shapefile or GeoJSON, "
@@ -55,24 +57,20 @@ class Polygons:
         if table.geometry.crs is None:
             raise InputError(f"{table.label} has no CRS. Assign it in a GIS, and save it again.")
         assert grid.crs is not None
-        crs, shapes = parse_crs(table.geometry.crs, table.label), _polygons(table)
+        crs = parse_crs(table.geometry.crs, table.label)
         codes, names = pd.factorize(_zone_names(table, column))
         if len(names) > MOST_ZONES:
             raise InputError(f"{table.label} has over {MOST_ZONES:,} zones. Split the file.")
+        # Before edges are cut: metres taken as degrees would make millions of them.
+        _check_coordinates(table, crs)
+        shapes = _polygons(table, crs)
         if len(names) < len(shapes):
             rows = pd.Series(codes).groupby(codes).indices.values()
             shapes = np.array([shapely.union_all(shapes[each]) for each in rows])
-        # Before edges are cut: metres taken as degrees would make millions of them.
-        corners = shapely.get_coordinates(shapely.envelope(shapes)).T
-        lon, lat = reproject_points(corners[0], corners[1], crs, LON_LAT)
-        if not ((np.abs(lon) <= 360) & (np.abs(lat) <= 90)).any():
-            raise InputError(
-                f"The coordinates of {table.label} cannot be in {crs.name}. Correct its CRS."
-            )
         metres = 111_320 if crs.is_geographic else crs.axis_info[0].unit_conversion_factor
         shapes = shapely.segmentize(shapes, _LONGEST_EDGE / metres)
         hectares = polygon_hectares(*edges_of(shapes), crs)
-        shapes = in_cells(_reprojected(shapes, crs, grid.crs), grid)
+        shapes = on_grid(shapes, crs, grid)
         if not shapely.intersects(shapes, shapely.box(0, 0, grid.height, grid.width)).any():
             raise InputError(_OFF_THE_MAP.format(table.label))
         return cls(list(names), hectares, shapes, *edges_of(shapes))
@@ -149,7 +147,11 @@ def read_zones(source: Any, column: str | None, bins: Sequence[float], grid: Gri
 
 
 def are_polygons(source: Any) -> bool:
-    return isinstance(source, pd.DataFrame) or is_table(source) or str(source).endswith(VECTORS)
+    return (
+        isinstance(source, pd.DataFrame)
+        or is_table(source)
+        or str(source).lower().endswith(VECTORS)
+    )
 
 
 def band_names(raster: Any, cubes: bool = False) -> list[str]:
@@ -169,12 +171,25 @@ def _is_circular(edges: Sequence[float]) -> bool:
     return len(edges) > 2 and edges[0] == edges[-1]
 
 
-def _polygons(table: Table) -> np.ndarray:
-    shapes = table.geometry.to_numpy().copy()
+def _check_coordinates(table: Table, crs: CRS) -> None:
+    x, y = shapely.get_coordinates(shapely.envelope(table.geometry.to_numpy())).T
+    if crs.is_geographic:
+        fits = ((np.abs(x) <= 1.5 * turn_of(crs)) & (np.abs(y) <= turn_of(crs) / 3.999)).all()
+    else:
+        fits = not len(x) or np.isfinite(reproject_points(x, y, crs, LON_LAT)).all(axis=0).any()
+    if not fits:
+        raise InputError(
+            f"The coordinates of {table.label} cannot be in {crs.name}. Correct its CRS."
+        )
+
+
+def _polygons(table: Table, crs: CRS) -> np.ndarray:
+    shapes = shapely.force_2d(table.geometry.to_numpy())
     shapes[shapely.is_missing(shapes)] = shapely.Polygon()
+    if crs.is_geographic:
+        shapes = split_at_seam(shapes, turn_of(crs), table.label)
     broken = ~shapely.is_valid(shapes) | ~np.isin(shapely.get_type_id(shapes), POLYGONAL)
-    # A buffer of 0 keeps only the polygons of a mixed shape.
-    shapes[broken] = shapely.buffer(shapely.make_valid(shapes[broken]), 0)
+    shapes[broken] = only_polygons(shapes[broken])
     if shapely.is_empty(shapes).all():
         raise InputError(f"{table.label} has points or lines, but zones must be polygons.")
     return shapes
@@ -207,9 +222,3 @@ def _usual_column(table: Table) -> str | None:
     columns = [table.rows[name] for name in others if name]
     names += [c.name for c in columns if c.is_unique and c.dtype.kind != "f"]
     return next((name for name in names if table.rows[name].notna().any()), None)
-
-
-def _reprojected(shapes: np.ndarray, source: CRS, target: CRS) -> np.ndarray:
-    return shapely.transform(
-        shapes, lambda xy: np.column_stack(reproject_points(xy[:, 0], xy[:, 1], source, target))
-    )

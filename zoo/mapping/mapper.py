@@ -73,6 +73,7 @@ class Mapper:
         self.numeric = [name for name in predictor.inputs if name not in predictor.categorical]
         bands = [predictor.inputs[name] for name in self.numeric + predictor.categorical]
         stack.select(list(dict.fromkeys(bands)), bands[len(self.numeric) :])
+        stack.require_units(predictor.metadata.get("band_units", {}))
         # A band that gives only the groups comes last. A gap in it is an unknown group.
         self._n_features = len({band for name, band in predictor.inputs.items() if name != GROUP})
         stack.halo = predictor.halo

@@ -123,6 +123,7 @@ def _from_rasters(
         classes = [predictor.inputs[name] for name in predictor.categorical]
         bands = [name for name in predictor.inputs.values() if name not in in_table]
         stack.select([*dict.fromkeys(bands)], classes)
+        stack.require_units(predictor.metadata.get("band_units", {}))
         found = extract_at(rows, located, stack, classes, None, "centre", time)
     values = found.values.assign(**{name: rows.rows[rows.find(name)] for name in in_table})
     frame = _from_columns(Table(values, rows.label), predictor, Nodata.parse(["none"]))

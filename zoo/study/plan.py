@@ -190,6 +190,8 @@ class Plan:
         settings = self.settings
         facts = ["target", "unit", "nodata", "x", "y", "crs", "group", "time"]
         metadata = {key: value for key in facts if (value := getattr(settings, key))}
+        if self.plots.band_units:
+            metadata["band_units"] = self.plots.band_units
         if self.plots.dates:
             metadata["period"] = self.plots.dates[0].period
         return Calibrated(
