@@ -78,7 +78,7 @@ def _central_meridian(crs: CRS) -> float:
     projected = crs.source_crs if crs.is_bound and crs.source_crs else crs
     parameters = projected.coordinate_operation.params if projected.coordinate_operation else []
     meridians = (each for each in parameters if each.name.startswith("Longitude of"))
-    return next((np.degrees(each.value * each.unit_conversion_factor) for each in meridians), 0.0)
+    return next((np.degrees(float(m.value) * m.unit_conversion_factor) for m in meridians), 0.0)
 
 
 def _wide(shapes: np.ndarray, turn: float) -> np.ndarray:
