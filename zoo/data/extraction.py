@@ -9,8 +9,7 @@ import pandas as pd
 import shapely
 
 from zoo.data.dates import Date, places_among, span_of
-from zoo.data.ground import crs_name
-from zoo.data.locations import Locations, locate
+from zoo.data.locations import Locations, check_on_the_raster, locate
 from zoo.data.options import PlotOptions, match_names
 from zoo.data.sampling import sample_cells, sample_footprints
 from zoo.data.series import is_pattern, open_series
@@ -35,6 +34,7 @@ class Extraction:
     inside_mask: np.ndarray
     dated: np.ndarray
     dates: list[Date]
+    units: dict[str, str]
 
 
 def extract(
@@ -125,8 +125,7 @@ def extract_at(
     assert stack.grid.crs is not None
     placed = located.to(stack.grid.crs, table.label)
     cells = stack.grid.cells(placed.x, placed.y)
-    if (cells < 0).all():
-        raise InputError(_no_plot_on_the_raster(table, located, placed, stack))
+    check_on_the_raster(located, placed, cells, stack.grid, table.label, stack.sources[0].label)
     footprints = placed.footprints(_radii(table, radius)) if statistic != "centre" else None
     values = np.full((len(cells), len(stack.names)), np.nan, stack.dtype)
     inside, dated = np.zeros((2, len(cells)), bool)
@@ -140,7 +139,8 @@ def extract_at(
                 values[spread] = sample_footprints(
                     stack, footprints[spread], categorical, statistic
                 )
-    return Extraction(pd.DataFrame(values, columns=stack.names), cells, inside, dated, stack.dates)
+    frame = pd.DataFrame(values, columns=stack.names)
+    return Extraction(frame, cells, inside, dated, stack.dates, stack.units)
 
 
 def rows_by_date(table: Table, stack: Stack, time: str | None) -> dict[Date | None, np.ndarray]:
@@ -172,24 +172,3 @@ def _radii(table: Table, radius: float | str | None) -> np.ndarray | None:
     if isinstance(radius, str):
         return table.numbers(table.name(radius, "--radius"))
     return None if radius is None else np.full(len(table.rows), radius)
-
-
-def _no_plot_on_the_raster(
-    table: Table, located: Locations, placed: Locations, stack: Stack
-) -> str:
-    grid = stack.grid
-    assert grid.crs is not None and located.crs is not None
-    x, y = grid.coordinates(np.array([0, grid.height]), np.array([0, grid.width]))
-    swapped = Locations(located.y, located.x, located.crs).to(grid.crs, table.label)
-    if (grid.cells(swapped.x, swapped.y) >= 0).any():
-        remedy = "They would be with --x and --y swapped."
-    elif (grid.cells(located.x, located.y) >= 0).any():
-        remedy = f"They would be with --crs {crs_name(grid.crs)!r}."
-    else:
-        remedy = "Check --crs, --x and --y, and that the raster covers the plots."
-    first = int(np.argmax(located.known))
-    return (
-        f"No plot of {table.label} lies on {stack.sources[0].label}. In the raster's CRS it spans "
-        f"x {x.min():.8g} to {x.max():.8g} and y {y.min():.8g} to {y.max():.8g}, while the first "
-        f"plot is at ({placed.x[first]:.8g}, {placed.y[first]:.8g}). {remedy}"
-    )
