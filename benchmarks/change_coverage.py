@@ -93,5 +93,6 @@ if __name__ == "__main__":
     for case, design in CASES.items():
         found = Parallel(-1)(delayed(one_run)(*design, model, seed) for seed in range(runs))
         rows[case] = pd.DataFrame(found).astype(float).mean()
+        print(case, rows[case].round(3).to_dict(), file=sys.stderr)
     print(f"{runs} simulated runs of {model}; changes in Mg C/ha.")
     print(pd.DataFrame(rows).T.round(3).to_string())

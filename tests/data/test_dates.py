@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import rasterio
 from helpers import UTM, centres, ramp, write_tif
 from hypothesis import given
 from hypothesis import strategies as st
@@ -77,7 +78,7 @@ def dated(tmp_path):
 def test_each_plot_reads_its_own_year_and_never_the_nearest(dated):
     dates = ["2018-12-31", "2019-01-01", "2019-12-31", "2020-01-01", "2021-06-01", "2022-01-01", ""]
     table = centres([0] * 7, range(7)).assign(date=dates)
-    with pytest.warns(zoo.ZooWarning, match="4 with no raster of its date"):
+    with pytest.warns(zoo.ZooWarning, match="4 with no date or no raster of its date"):
         found = zoo.extract(table, dated, crs=UTM, time="date")
     expected = [2018_000, np.nan, np.nan, 2020_003, 2021_004, np.nan, np.nan]
     np.testing.assert_array_equal(found["ndvi"], expected)
@@ -106,3 +107,16 @@ def test_the_finest_raster_sets_the_dates(dated, tmp_path):
         assert stack.read(stack.grid.whole, "2020-01-01")[:, 0, 1].tolist() == [2020_001, -1, 2]
     with pytest.raises(InputError, match="gives only years"):
         zoo.extract(centres([0], [0]).assign(year=2020), rasters, crs=UTM, time="year")
+
+
+def test_one_odd_year_does_not_set_the_grid_or_the_unit(tmp_path):
+    for year, rows in [(2018, 5), (2019, 20), (2020, 20)]:
+        write_tif(tmp_path / f"s_{year}.tif", {f"red_{year}": ramp()[:rows]})
+    with pytest.warns(zoo.ZooWarning, match="s_2018.tif covers another area"):
+        totals = zoo.totals(tmp_path / "s_{year}.tif", band="red")
+    assert (totals["mapped_ha"] / 0.09).round().tolist() == [150, 600, 600]
+    for year, unit in [(2019, "Mg/ha"), (2020, "kg/m2")]:
+        with rasterio.open(tmp_path / f"s_{year}.tif", "r+") as dataset:
+            dataset.units = [unit]
+    with pytest.raises(InputError, match="Bring all dates to one unit"):
+        zoo.totals(tmp_path / "s_{year}.tif", dates="2019..2020")

@@ -134,7 +134,7 @@ def test_a_year_in_the_path_picks_the_file_and_leaves_the_name(tmp_path):
         assert stack.read(Window(0, 0, 1, 1), time=2020).item() == 2020
         with pytest.raises(InputError, match="lacks 2021: it has 2019, 2020"):
             stack.read(Window(0, 0, 1, 1), time=2021)
-        with pytest.raises(InputError, match="one year"):
+        with pytest.raises(InputError, match="the file of one date"):
             stack.read(Window(0, 0, 1, 1))
 
 

@@ -88,7 +88,25 @@ def test_only_biomass_becomes_carbon(tmp_path):
 def test_a_cell_of_one_date_is_left_out_of_both(tmp_path):
     maps = write_years(tmp_path, "agb", [100, 500], [110, np.nan])
     with pytest.warns(zoo.ZooWarning, match="50% of the cells"):
-        assert zoo.change(maps, unit="Mg C/ha").table["change_mean"][0] == pytest.approx(10)
+        whole = zoo.change(maps, unit="Mg C/ha").table.iloc[0]
+    assert whole["change_mean"] == pytest.approx(10)
+    assert "50% is mapped; cells with one date only are left out, which held 45" in whole["note"]
+
+
+@pytest.mark.filterwarnings("ignore::zoo.ZooWarning")
+def test_it_does_not_matter_how_other_land_is_stored(tmp_path):
+    before, after = np.array([[100, 80, 0, 0, 0], [110, 0, 30, 0, 0]], float)
+    full = write_years(tmp_path, "agb", before, after)
+    forest = write_years(tmp_path, "forest", *np.where([before, after], [before, after], np.nan))
+    cover = write_years(tmp_path, "cover", *(100 * np.sign([before, after])))
+    expected = zoo.change(full, cover=cover).table[["change", "change_mean", *MODES]]
+    for maps, nodata in [(forest, ()), (full, ["0.0"])]:
+        found = zoo.change(maps, cover=cover, nodata=nodata).table
+        pd.testing.assert_frame_equal(found[expected.columns], expected)
+    masked = zoo.change(forest, mask=cover).table
+    flagged = write_years(tmp_path, "tcc", [100, 100, 0, 0, 200], [100, 0, 100, 0, 200])
+    for found in masked, zoo.change(full, cover=flagged).table:
+        assert found["change"][0] == pytest.approx(expected["change"][0])
 
 
 def test_impact_against_control(tmp_path):
@@ -112,7 +130,10 @@ def test_impact_against_control(tmp_path):
         ({"start": 2020, "end": 2010}, "Put the earlier first"),
         ({"unit": "m"}, "amount per area"),
         ({"unit": "Mg C/ha", "carbon_fraction": 0.5}, "no biomass"),
-        ({"cover": "agb_{year}.tif"}, "holds 200"),
+        ({"cover": "height_{year}.tif"}, "holds 300"),
+        ({"cover": ["mixed_2020.tif", "mixed_2010.tif"]}, "Put the earlier first"),
+        ({"unit": "Mg/ha/yr"}, "amount per area"),
+        ({"nodata": ["abg=0"]}, "names no band"),
         ({"cover": "mixed_{year}.tif"}, "both as percent"),
         ({"impact": "1"}, "needs --zones"),
         ({"impact": "7", "zones": "zones.tif"}, "no zone"),
@@ -124,6 +145,7 @@ def test_bad_input_names_its_cause(tmp_path, monkeypatch, options, cause):
     monkeypatch.chdir(tmp_path)
     maps = write_years(tmp_path, "agb", [100, 50], [200, 50])
     write_years(tmp_path, "mixed", [0.5, 1], [50, 100])
+    write_years(tmp_path, "height", [200, 300], [200, 300])
     write_tif(tmp_path / "zones.tif", np.array([[1, 2]], "uint8"))
     with pytest.raises(InputError, match=cause):
         zoo.change(maps, out="out", **options)

@@ -217,6 +217,7 @@ def test_polygons_weigh_cells_as_totals_do(values):
     np.testing.assert_allclose(found["zone_mapped_ha"], totals["mapped_ha"], 1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:The area with values goes steadily")
 def test_cells_that_go_missing_fake_no_trend_in_a_zone(values):
     still = np.repeat(np.linspace(10, 300, 48, dtype="float32").reshape(1, 6, 8), 8, axis=0)
     for date in range(1, 8):

@@ -6,8 +6,10 @@ import sys
 import warnings
 from typing import Any
 
-from zoo.cli import change_command  # noqa: F401 (it adds its command)
-from zoo.cli import trend_command  # noqa: F401  (it adds its command)
+from zoo.cli import (
+    change_command,  # noqa: F401 (it adds its command)
+    trend_command,  # noqa: F401  (it adds its command)
+)
 from zoo.cli.analysis_commands import app  # with the commands of both modules
 from zoo.cli.prepare import prepare
 from zoo.runtime.errors import ZooError, ZooWarning

@@ -31,7 +31,7 @@ class Layout:
 
 
 def spatial_dims(store: Store, variable: Variable) -> tuple[str, str] | None:
-    found = {}
+    found: dict = {}
     for dim in variable.dims:
         if (axis := store.variables.get(dim)) is not None:
             signs = {

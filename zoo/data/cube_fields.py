@@ -121,7 +121,9 @@ def fields_of(store: Store) -> list[Field]:
             name = "_".join(labels if named_bands else [name, *labels])
             level = dict(zip(levels, (i for i, _ in chosen), strict=True))
             fields.append(
-                Field(name, store, variable, level, layouts[dims], time and times[time.name])
+                Field(
+                    name, store, variable, level, layouts[dims], times[time.name] if time else None
+                )
             )
     return fields
 

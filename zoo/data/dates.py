@@ -14,6 +14,11 @@ from zoo.runtime.errors import InputError
 
 # A decimal year comes back to its date only to within rounding.
 _A_SECOND = 1 / (366 * 86_400)
+# The 10 of "agb_2016_10m" is no month, but a T may start the time of day.
+DATE_IN_A_NAME = re.compile(
+    r"(?<!\d)(?:1[7-9]|2[01])\d\d"
+    r"(?:[-_.]?(?:0[1-9]|1[0-2])(?:[-_.]?(?:0[1-9]|[12]\d|3[01]))?(?![0-9a-su-z]))?(?!\d)"
+)
 _STEPS = {"year": "YS", "month": "MS", "day": "D"}
 
 
@@ -74,6 +79,15 @@ def floored(years: np.ndarray, period: str | None) -> np.ndarray:
     months = pd.date_range(f"{known[0]:.0f}-01", f"{known[-1] + 1:.0f}-01", freq="MS")
     starts = decimal_years(months)
     return starts[np.searchsorted(starts, years + _A_SECOND, side="right") - 1] + years * 0
+
+
+def dates_in_names(names: Sequence[str]) -> list[Date]:
+    """Those at the first place in several names that tells them all apart. Else there are none."""
+    for found in zip(*map(DATE_IN_A_NAME.findall, names), strict=False):
+        with suppress(ValueError):
+            if 1 < len(set(dates := [Date.of(text) for text in found])) == len(names):
+                return dates
+    return []
 
 
 def stated_dates(wanted: Sequence[str], option: str = "--dates") -> list[Date]:

@@ -70,7 +70,7 @@ def extract(
     counts = {
         NO_COORDINATES: (~located.known).sum(),
         OFF_RASTER: (located.known & (found.cells < 0)).sum(),
-        f"with {NO_RASTER_OF_DATE}": (~found.dated & (found.cells >= 0)).sum(),
+        f"with {NO_DATE} or {NO_RASTER_OF_DATE}": (~found.dated & (found.cells >= 0)).sum(),
         "on nodata in a band": (
             found.values.isna().any(axis=1) & found.dated & (found.cells >= 0)
         ).sum(),
@@ -130,7 +130,8 @@ def extract_at(
     footprints = placed.footprints(_radii(table, radius)) if statistic != "centre" else None
     values = np.full((len(cells), len(stack.names)), np.nan, stack.dtype)
     inside, dated = np.zeros((2, len(cells)), bool)
-    for date, rows in rows_by_date(table, stack, time).items():
+    by_date = rows_by_date(table, stack, time)
+    for date, rows in by_date.items():
         stack.go_to(date)
         values[rows], inside[rows] = sample_cells(stack, cells[rows])
         dated[rows] = True
@@ -140,11 +141,12 @@ def extract_at(
                 values[spread] = sample_footprints(
                     stack, footprints[spread], categorical, statistic
                 )
+    # The stack is left on the date with the most values, to stand for the mapped area.
+    stack.go_to(max(by_date, key=lambda date: np.isfinite(values[by_date[date]]).sum()))
     return Extraction(pd.DataFrame(values, columns=stack.names), cells, inside, dated, stack.dates)
 
 
 def rows_by_date(table: Table, stack: Stack, time: str | None) -> dict[Date | None, np.ndarray]:
-    """The date with the most rows comes last, so that the stack is left on it."""
     if not stack.dates or stack.date:
         return {stack.date: np.arange(len(table.rows))}
     have = f"{stack.dated_label} has {span_of(stack.dates)}"
@@ -164,7 +166,7 @@ def rows_by_date(table: Table, stack: Stack, time: str | None) -> dict[Date | No
     if (places < 0).all():
         found = f"run from {known.min():.0f} to {known.max():.0f}" if len(known) else "are empty"
         raise InputError(f"{have}, but the dates in {table.label} {found}. Check --time.")
-    groups = sorted(pd.Series(places).groupby(places).indices.items(), key=lambda g: len(g[1]))
+    groups = pd.Series(places).groupby(places).indices.items()
     return {stack.dates[place]: rows for place, rows in groups if place >= 0}
 
 

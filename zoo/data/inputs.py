@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from zoo.data.dates import Date, decimal_years, places_among, span_of
-from zoo.data.series import Series, open_series
+from zoo.data.series import Series, open_series, typical_date
 from zoo.data.sources import Source, open_sources
 from zoo.runtime.errors import InputError
 
@@ -18,7 +18,7 @@ class Inputs:
     def __init__(self, rasters: Sequence[Any], cubes: bool) -> None:
         self._opened = [open_series(each, cubes) or _undated(each) for each in rasters]
         self.series = [each for each in self._opened if not isinstance(each, list)]
-        self._first = {id(each): each.at(each.dates[0]) for each in self.series}
+        self._first = {id(each): each.at(typical_date(each)) for each in self.series}
         self._dated: list[Source] = []
 
     @property
@@ -30,7 +30,7 @@ class Inputs:
         ]
 
     def at(self, date: Date | None) -> list[Source]:
-        """Without a date, each dated raster gives its first."""
+        """Without a date, each dated raster gives a typical one."""
         sources: list[Source] = []
         for each in self._opened:
             if isinstance(each, list):
@@ -59,13 +59,31 @@ def shared_dates(series: Sequence[Series]) -> list[Date]:
     """The dates of the most finely dated series that all the others cover."""
     if not series:
         return []
-    dates = min(series, key=lambda each: min(d.end - d.start for d in each.dates[:2])).dates
+    dates = _finest(series).dates
     years = decimal_years([date.start for date in dates])
     covered = np.all([places_among(each.dates, years) >= 0 for each in series], axis=0)
     if not covered.any():
         spans = "; ".join(f"{each.label} has {span_of(each.dates)}" for each in series)
         raise InputError(f"The rasters share no date: {spans}. Give rasters of the same time.")
     return [date for date, kept in zip(dates, covered, strict=True) if kept]
+
+
+def dates_left_out(series: Sequence[Series]) -> str:
+    """Words for the dates that one series has and another lacks."""
+    dates, lacks = _finest(series).dates if series else [], []
+    for each in series:
+        places = places_among(each.dates, decimal_years([date.start for date in dates]))
+        if absent := [date for date, place in zip(dates, places, strict=True) if place < 0]:
+            lacks.append(f"{each.label} lacks {span_of(absent)}")
+    return f"{'; '.join(lacks)}. Those dates are left out." * bool(lacks)
+
+
+def _finest(series: Sequence[Series]) -> Series:
+    def fineness(each: Series) -> tuple:
+        days = (each.dates[0].end - each.dates[0].start).days
+        return {"year": 365, "month": 30}.get(each.dates[0].period, days), -len(each.dates)
+
+    return min(series, key=fineness)
 
 
 def _start(date: Date) -> Any:

@@ -245,6 +245,7 @@ def _features_with_rasters(
         group_band = [group] if group and group not in names else []
         stack.select(names + group_band, categorical + group_band)
         classes = categorical + group_band
+        stack.check_dates(stack.dates)
         found = extract_at(table, located, stack, classes, options.radius, time=options.time)
         stack.select(names, categorical)
         mapped = Locations(*mapped_points(stack, missing), stack.grid.crs)

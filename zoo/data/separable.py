@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from rasterio.windows import Window
@@ -95,7 +96,7 @@ class Separable:
         if not used.any():
             return None
         needed = np.unique(cells[used])
-        breaks = np.flatnonzero(np.diff(needed) > _MOST_SKIPPED) + 1 if is_x else []
+        breaks: Any = np.flatnonzero(np.diff(needed) > _MOST_SKIPPED) + 1 if is_x else []
         runs = [(int(part[0]), int(part[-1]) + 1) for part in np.split(needed, breaks)]
         held = np.concatenate([np.arange(*run) for run in runs])
         rows = np.nonzero(used)[0]

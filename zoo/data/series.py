@@ -4,6 +4,8 @@ import glob
 import os
 import re
 from contextlib import closing, suppress
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -14,6 +16,7 @@ from zoo.runtime.files import PathLike
 
 YEAR = "{year}"
 _SPELLINGS = {YEAR: r"\d{4}", "{date}": r"\d{4}[-_.]?\d\d(?:[-_.]?\d\d)?"}
+_MOST_COMPARED = 12
 _PLACEHOLDER = re.compile(r"(\{year\}|\{date\})")
 
 
@@ -46,10 +49,27 @@ class FileSeries:
         self._stem = stem.strip("-_. ") or "band"
 
     def at(self, date: Date) -> list[Source]:
-        return open_file(self._paths[date], self._stem, self._name)
+        sources = open_file(self._paths[date], self._stem, self._name)
+        own = re.compile(rf"[-_. ]?(?<!\d){str(date).replace('-', '[-_.]?')}(?!\d)")
+        for source in sources if self._name is None else ():
+            names = [own.sub("", band.name).strip("-_. ") or self._stem for band in source.bands]
+            source.bands = [replace(b, name=n) for b, n in zip(source.bands, names, strict=True)]
+        return sources
+
+    @cached_property
+    def typical(self) -> Date:
+        """A date on the commonest grid, so that one cropped or coarser file does not set it."""
+        dates = self.dates[:: 1 + len(self.dates) // _MOST_COMPARED]
+        grids = [(g.height * g.width, g.transform) for d in dates for g in [self.at(d)[0].grid]]
+        return dates[grids.index(max(grids, key=lambda grid: (grids.count(grid), grid[0])))]
 
     def close(self) -> None:
         """It holds no file open."""
+
+
+def typical_date(series: Series) -> Date:
+    """The one whose grid and bands stand for those of all."""
+    return getattr(series, "typical", series.dates[0])
 
 
 def is_pattern(path: Any) -> bool:
@@ -97,7 +117,7 @@ def first_sources(raster: PathLike, cubes: bool = False) -> list[Source]:
     if (series := open_series(raster, cubes)) is None:
         return open_sources(raster)
     with closing(series):
-        return series.at(series.dates[0])
+        return series.at(typical_date(series))
 
 
 def files_named(path: str) -> list[str]:

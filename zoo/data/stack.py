@@ -15,8 +15,9 @@ from rasterio.windows import Window
 
 from zoo.data.dates import Date, span_of
 from zoo.data.grid import Grid
-from zoo.data.inputs import Inputs, shared_dates
+from zoo.data.inputs import Inputs, dates_left_out, shared_dates
 from zoo.data.nodata import Nodata
+from zoo.data.series import FileSeries
 from zoo.data.sources import Band, Source
 from zoo.data.warping import TILE, Alignment
 from zoo.runtime.errors import InputError, choices, listing, warn
@@ -131,7 +132,33 @@ class Stack:
             if hasattr(series, "categorical"):  # a cube, which averages steps into days
                 series.categorical = self._categorical
         self._layers = {None: self._arrange(self.sources)}
-        for layer in self._layers[None]:
+        self._announce(self._layers[None])
+
+    def check_dates(self, dates: Sequence[Date]) -> None:
+        """Meet any fault of these dates' files now, and tell of dates that a raster lacks."""
+        series = self._inputs.series + (self._mask.series if self._mask else [])
+        if message := dates_left_out(series):
+            warn(message)
+        known = {layer.alignment for layer in self._layers_at(None)}
+        for date in dates if any(isinstance(each, FileSeries) for each in series) else ():
+            self.go_to(date)
+            self._mask_layer()
+            others = [layer for layer in self._layers_at(date) if layer.alignment not in known]
+            self._announce(others, also_shifted=True)
+            known |= {layer.alignment for layer in others}
+        self.go_to(None)
+
+    def unit_of(self, name: str) -> str | None:
+        return next(b.unit for source in self.sources for b in source.bands if b.name == name)
+
+    def _announce(self, layers: list[_Layer], also_shifted: bool = False) -> None:
+        for layer in layers:
+            shifted = also_shifted and not layer.alignment.is_identity
+            if shifted and layer.alignment.offset and not self._announced:
+                warn(
+                    f"{layer.source.label} covers another area than {self.sources[0].label}, "
+                    "which sets the grid."
+                )
             if layer.alignment.offset is None and not (self._announced or self._own_grid):
                 warn(
                     f"{layer.source.label} is on another grid than {self.sources[0].label}, and is "
@@ -229,7 +256,7 @@ class Stack:
         return out
 
     def _layers_at(self, date: Date | None) -> list[_Layer]:
-        """Without a date: the first one's, whose bands stand for those of all."""
+        """Without a date: a typical one's, whose bands stand for those of all."""
         with self._opening:
             if date not in self._layers:
                 sources = self.sources if date is None else self._inputs.at(date)
@@ -283,6 +310,12 @@ class Stack:
             bands = sorted(
                 (b for b in source.bands if b.name in place), key=lambda b: place[b.name]
             )
+            for band in bands if sources is not self.sources else ():
+                if (usual := self.unit_of(band.name)) and band.unit not in (None, usual):
+                    raise InputError(
+                        f"{band.name!r} is in {band.unit} in {source.label}, but in {usual} at "
+                        "other dates. Bring all dates to one unit."
+                    )
             if bands:
                 places = [place[band.name] for band in bands]
                 layers.append(_Layer(source, self._align(source), bands, places))

@@ -30,8 +30,8 @@ def simulate_years(
     unless there are no `changes`. The bands saturate, have new noise each year, and miss a lasting
     site effect. The plots are `remeasured`, or else new each year.
 
-    The files are `predictors_{year}.tif`, `cover_{year}.tif` (percent), `truth_{year}.tif` (Mg/ha
-    of the cell), `districts.tif` with nine zones, and `plots.csv`, whose CRS is EPSG:32633.
+    The files are `predictors_{year}.tif`, `cover_{year}.tif` (percent), `truth_{year}.tif` (Mg/ha),
+    `districts.tif` with nine zones, and `plots.csv`, whose CRS is EPSG:32633.
     """
     folder, grid, random = Path(folder), grid_of(size), np.random.default_rng(seed)
 

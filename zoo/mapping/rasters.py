@@ -99,6 +99,7 @@ def predict_raster(
         if predictor.needs_time and not when[0]:
             raise InputError("The model needs a date, which the rasters lack. Give it in --dates.")
         mapper = Mapper(predictor, stack)
+        stack.check_dates([date for date in when if date])
         if out is None:
             return _in_memory(mapper, when)
         _write(mapper, when, paths, overwrite)

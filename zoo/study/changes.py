@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from zoo.data.dates import Date, span_of, stated_dates
+from zoo.data.nodata import Nodata
 from zoo.data.options import as_names
 from zoo.data.series import files_named
 from zoo.data.tables import find_name, write_table
@@ -18,7 +19,7 @@ from zoo.dynamics.change.job import Change, measure_change
 from zoo.dynamics.change.opening import Side, dates_of, open_stocks
 from zoo.mapping.totals.evidence import Evidence
 from zoo.mapping.totals.table import Density
-from zoo.runtime.errors import InputError
+from zoo.runtime.errors import InputError, warn
 from zoo.runtime.files import PathLike
 from zoo.runtime.threads import job_limit
 from zoo.study import folder
@@ -77,8 +78,10 @@ def change(
         )
         refuse_options(options, _OF_ANY_MAP, f"{source} has no study, so it gives sums only")
     inputs = settings.input_files + [Path(file) for each in maps for file in files_named(each)]
-    if study and out and Path(out).resolve() == study.resolve():
-        raise InputError(f"{out} is the study's own folder. Choose another --out.")
+    if out and Path(out, folder.SETTINGS).is_file():
+        raise InputError(
+            f"{out} is a study's folder, with a change of its own. Choose another --out."
+        )
     with ExitStack() as context, job_limit(jobs):
         draft = context.enter_context(folder.writing(out, FILES, overwrite, inputs))
         path = (draft or Path(context.enter_context(tempfile.TemporaryDirectory()))) / FILES[0]
@@ -86,6 +89,11 @@ def change(
             raise InputError(f"{study} has one map. Run it with dated rasters and --time.")
         known = stated_dates(folder.summary_of(study)["dates"]) if study else dates_of(maps)
         dates = _two_dates(known, start, end, maps)
+        if study and len(settings.cover) == 2 and "cover" not in options:
+            _check_stored_covers(study, dates, known)
+        if not study:
+            every = [name for each in (*maps, *settings.cover) for name in band_names(each, True)]
+            Nodata.parse(settings.nodata).bound_to(every)
         zones = study_zones(settings, shapes) if study else zones_on(maps, settings, shapes)
         if (sets["control"] or sets["impact"]) and not (sets["impact"] and zones):
             raise InputError("A comparison needs --zones, and the names of some in --impact.")
@@ -114,9 +122,11 @@ def change_between(
 ) -> Change:
     bands = _STUDY_BANDS if evidence else [band] if band else []
     sides = [Side(each, date, bands) for each, date in zip([maps[0], maps[-1]], dates, strict=True)]
-    mask = None if evidence else settings.mask  # a study's maps are masked already
     covers = cover_sides(settings, dates)
-    with open_stocks(sides, covers, settings.forest_cover, mask, settings.nodata) as (stocks, unit):
+    with open_stocks(sides, covers, settings.forest_cover, settings.mask, settings.nodata) as (
+        stocks,
+        unit,
+    ):
         density, factor = Density.of(settings.unit or unit).of_stock(settings.carbon_fraction)
         return measure_change(
             replace(stocks, factor=factor),
@@ -135,6 +145,11 @@ def cover_sides(settings: Settings, dates: Sequence[Date | None]) -> list[Side]:
     """The cover at each date: from one or two rasters, or a band of the predictors."""
     if len(given := settings.cover) > 2:
         raise InputError("--cover is given three times. Give dated files, or one for each date.")
+    named = dates_of(given) if len(given) == 2 else [None, None]
+    if named[0] and named[1] and named[1] < named[0]:
+        raise InputError(f"--cover {given[0]} is later than {given[1]}. Put the earlier first.")
+    if all([*named, *dates]) and [str(d)[:4] for d in named] != [str(d)[:4] for d in dates]:
+        warn(f"The maps are of {dates[0]} and {dates[1]}, the cover of {named[0]} and {named[1]}.")
 
     def side(cover: str, date: Date | None) -> Side:
         for raster in settings.rasters if not files_named(cover) else ():
@@ -143,6 +158,14 @@ def cover_sides(settings: Settings, dates: Sequence[Date | None]) -> list[Side]:
         return Side(cover, date, ())
 
     return [side(given[0], dates[0]), side(given[-1], dates[1])] if given else []
+
+
+def _check_stored_covers(study: Path, dates: Sequence, known: Sequence) -> None:
+    if [*dates] != [known[0], known[-1]]:
+        raise InputError(
+            f"The two cover files of {study} are for {known[0]} and {known[-1]}. Give --cover for "
+            f"{dates[0]} and {dates[1]}."
+        )
 
 
 def _two_dates(

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from zoo.data.series import is_pattern, path_for
@@ -60,7 +59,7 @@ def check_cover(plan: Plan) -> None:
 
 
 def first_to_last(plan: Plan, evidence: Evidence, maps: Path, zones: Zones | None) -> Change | None:
-    if len(plan.dates) < 2 or np.isnan(Density.of(plan.settings.unit).hectares):
+    if len(plan.dates) < 2 or not Density.of(plan.settings.unit).is_stock:
         return None
     dates, path = [plan.dates[0], plan.dates[-1]], maps.with_name(folder.CHANGE_MAP)
     try:

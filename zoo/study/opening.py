@@ -151,10 +151,11 @@ def open_study(source: Source, settings: Settings) -> Opened:
             )
     if isinstance(source, folder.Study):
         return Opened(source.plan.with_settings(settings), finished, source.model)
-    plan = Plan.make(source, settings)
-    if (len(plan.y), [*map(str, plan.dates)]) != (summary["n_plots"], summary.get("dates", [])):
+    # Rasters of later dates may have arrived since.
+    plan = Plan.make(source, settings.overridden({"dates": summary.get("dates", ())}))
+    if len(plan.y) != summary["n_plots"]:
         raise InputError(
-            f"The rasters of {finished} have other dates than when it was made. Put its files "
-            "back as they were, or run the study again."
+            f"{finished} had {summary['n_plots']} plots, but its rasters' dates now give "
+            f"{len(plan.y)}. Put its files back as they were, or run the study again."
         )
     return Opened(plan, finished)

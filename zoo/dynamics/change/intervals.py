@@ -50,7 +50,9 @@ class ChangeErrors:
             )
         outside = self._means["outside"]
         parts["extrapolation"] = self._extrapolation(outside)
-        result = self._interval(change, parts, correction, by_plots, whole)
+        own_error = parts["model"] + parts["residual"]
+        checked = np.minimum(own_error, own_error[0] * share**2) * bool(whole)
+        result = self._interval(change, parts, correction, by_plots, checked, whole)
         doubt = outside.map(
             lambda s: f"{s:.0%} outside applicability" * (s > estimate.MOST_OUTSIDE)
         )
@@ -82,12 +84,13 @@ class ChangeErrors:
         found: tuple
         for row, check in enumerate(checks):
             own_parts, own = parts[row : row + 1], change[row : row + 1]
-            if check:  # it measures the residual part too
-                found = (own_parts.assign(residual=0.0), check.value, check.variance, check)
+            if check:
+                checked = own_parts["model"] + own_parts["residual"]
+                found = (own_parts, check.value, check.variance, checked, check)
             else:
                 shared = [weights[row] @ zones[name] for name in ("plots_correction", "se_plots")]
                 own_parts = own_parts.assign(unseen=(self._unseen_share * own) ** 2)
-                found = (own_parts, shared[0], shared[1] ** 2, self._check([0]))
+                found = (own_parts, shared[0], shared[1] ** 2, 0.0, self._check([0]))
             rows.append(self._interval(own, *found))
         return pd.concat(rows)
 
@@ -97,21 +100,27 @@ class ChangeErrors:
         parts: pd.DataFrame,
         correction: pd.Series | float,
         by_plots: pd.Series | float,
+        checked: pd.Series | float,
         check: Check | None,
     ) -> pd.DataFrame:
-        """`lower` and `upper`, the standard errors that they come from, and a `note`."""
+        """`lower` and `upper`, the standard errors that they come from, and a `note`.
+
+        `checked` is the variance among the `parts` that the plots' check measures as well.
+        """
         if (shared := self.evidence.shared_error) is not None:
             parts = parts.assign(allometry=(shared * change) ** 2)
         freedom = min(len(self._probes.refits), self.evidence.plots.n_units) - 1
-        unchecked = student_t.ppf((1 + self.level) / 2, max(1, freedom)) * parts.sum(axis=1) ** 0.5
+        two_sided = student_t.ppf((1 + self.level) / 2, max(1, freedom))
+        unchecked = two_sided * (parts.sum(axis=1) - checked).clip(lower=0) ** 0.5
         # Pratt's interval: it always holds the map's own value, so one-sided bounds give the level.
         quantile = student_t.ppf(self.level, len(check.deviations) - 1) if check else 0
-        margin = np.hypot(unchecked, quantile * by_plots**0.5)
+        margin = np.hypot(unchecked, np.maximum(quantile * by_plots**0.5, two_sided * checked**0.5))
+        least = np.maximum(unchecked, parts["model"] ** 0.5)
         missed = np.abs(correction) > np.hypot(unchecked, 2 * by_plots**0.5)
         result = pd.DataFrame(
             {
-                "lower": change + np.minimum(correction - margin, -unchecked),
-                "upper": change + np.maximum(correction + margin, unchecked),
+                "lower": change + np.minimum(correction - margin, -least),
+                "upper": change + np.maximum(correction + margin, least),
                 "plots_correction": correction,
                 "se_plots": by_plots**0.5,
                 **{f"se_{name}": parts[name] ** 0.5 for name in parts},

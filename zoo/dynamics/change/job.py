@@ -49,15 +49,15 @@ def measure_change(
     if evidence and start and end:
         persistence = Persistence(evidence.plots, evidence.years, end.years - start.years)
     tags = facts | ({} if persistence is None else {"interval_level": level})
-    if (
-        share := stocks.write(path, density.unit, tags, persistence and persistence.of_a_cell)
-    ) > _MOST_LEFT_OUT:
-        warn(
-            f"{share:.0%} of the cells have a value at one date only, and are left out. If they "
-            "were cleared or planted, --cover counts them."
-        )
+    share = stocks.write(path, density.unit, tags, persistence.of_a_cell if persistence else None)
+    if share > _MOST_LEFT_OUT:
+        remedy = "If they were cleared or planted, give --cover or a dated --mask."
+        if stocks.cover:
+            remedy = "If the cover is nodata where there is no forest, set it to 0 there."
+        warn(f"{share:.0%} of the cells lack a stock at some date, and are left out. {remedy}")
     layers = layers_to_sum(stocks.cover is not None)
     with ZonedMap(path, zones, band="change", errors=bool(evidence), layers=layers) as zoned:
+        zoned.stack.go_to(end)  # dated zones are those of the later date
         sums = zoned.sum()
         sets = rows_of_sets(sums.table, impact, control) if impact else None
         if evidence and start and end and persistence is not None:

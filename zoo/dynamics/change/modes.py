@@ -22,15 +22,23 @@ def mode_codes(before: np.ndarray, after: np.ndarray, least: float) -> np.ndarra
 
 
 def layers_to_sum(with_modes: bool) -> Layers:
-    """The two stocks, and each mode's change and area."""
+    """The two stocks, those of cells with one date only, and each mode's change and area."""
     modes = MODES if with_modes else ()
 
     def compute(values: np.ndarray) -> np.ndarray:
-        stocks = np.nan_to_num(values[:2])
+        lacking = np.isnan(values[:2]).any(axis=0)
+        stocks, left_out = (np.nan_to_num(values[:2]) * own for own in (~lacking, lacking))
         if not modes:
-            return stocks
+            return np.concatenate([stocks, left_out])
         within = values[2] == np.arange(len(modes), dtype=values.dtype)[:, None, None]
-        return np.concatenate([stocks, within * (stocks[1] - stocks[0]), within])
+        return np.concatenate([stocks, left_out, within * (stocks[1] - stocks[0]), within])
 
-    names = ["before", "after", *modes, *(f"{mode}_ha" for mode in modes)]
+    names = [
+        "before",
+        "after",
+        "left_out_before",
+        "left_out_after",
+        *modes,
+        *(f"{mode}_ha" for mode in modes),
+    ]
     return Layers(names, ["before", "after", *["mode"] * with_modes], compute)

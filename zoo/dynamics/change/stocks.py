@@ -13,9 +13,11 @@ from zoo.data.stack import Stack
 from zoo.data.writer import write_raster
 from zoo.dynamics.change.modes import MODES, is_forest, mode_codes
 from zoo.mapping.engine import map_blocks
-from zoo.runtime.errors import InputError
+from zoo.runtime.errors import InputError, warn
 
 _PERCENT = ("%", "percent", "pct")
+# Products mark water or gaps with a few values above 100. With more, it is no cover.
+_MOST_FLAGS = 4
 
 
 @dataclass(frozen=True)
@@ -31,21 +33,24 @@ class Cover:
         """Percent if the band says so or any value is above 1."""
         wholes = []
         for stack in stacks:
-            blocks = map_blocks(stack, lambda _, values, __: _range_of(values), "Reading the cover")
-            low, high = _range_of(np.array([span for _, span in blocks]))
-            name, file = stack.names[0], stack.dated_label or stack.files[0]
-            if np.isnan(low):
-                raise InputError(f"The cover {file} has no value on the map. Check its extent.")
-            if low < 0 or high > 100.001:
-                odd = low if low < 0 else high
-                raise InputError(
-                    f"The cover {file} holds {odd:g}, but cover runs from 0 to 1 or to 100. If "
-                    f"that marks no data, pass --nodata {name}={odd:g}."
-                )
-            units = [b.unit for s in stack.sources for b in s.bands if b.name == name]
-            wholes.append(
-                100 if high > 1.001 or str(units[0]).lower() in _PERCENT else int(high > 0)
+            highs, odd = zip(
+                *(found for _, found in map_blocks(stack, _survey, "Reading the cover")),
+                strict=True,
             )
+            high, flags = np.fmax.reduce(highs), np.unique(np.concatenate(odd))
+            file = stack.dated_label or stack.files[0]
+            if len(flags) > _MOST_FLAGS or (np.isnan(high) and len(flags)):
+                raise InputError(
+                    f"The cover {file} holds {flags[-1]:g}, but cover runs from 0 to 1 or to 100. "
+                    "Check --cover."
+                )
+            if np.isnan(high):
+                raise InputError(f"The cover {file} has no value on the map. Check its extent.")
+            if len(flags):
+                shown = ", ".join(f"{flag:g}" for flag in flags)
+                warn(f"The cover {file} holds {shown}, which is read as nodata.")
+            in_percent = high > 1.001 or str(stack.unit_of(stack.names[0])).lower() in _PERCENT
+            wholes.append(100 if in_percent else int(high > 0))
         if {1, 100} <= set(wholes):
             raise InputError(
                 f"The cover {stacks[0].files[0]} runs to 100 at one date and to 1 at the other. "
@@ -53,24 +58,34 @@ class Cover:
             )
         return cls(stacks, max(1, *wholes), least)
 
+    def shares(self, stored: Sequence[np.ndarray]) -> np.ndarray:
+        values = np.array(stored)
+        return np.where(_is_cover(values), values / self.whole, np.nan)
+
 
 @dataclass(frozen=True)
 class Stocks:
     """Stock per area is density × cover × `factor`, which is the carbon fraction.
 
     Each of the two `maps` has the density, and for a study `upper` and `applicable` too.
+    Outside one date's mask the stock is 0, as it is in that date's total.
     """
 
     maps: Sequence[Stack]
     cover: Cover | None
-    factor: float
+    masks: Sequence[Stack]
+    factor: float = 1.0
 
     def weights_at(self, cells: np.ndarray) -> np.ndarray:
         """As (date, cell): what turns a density into a stock."""
-        if self.cover is None:
-            return np.full((2, len(cells)), self.factor)
-        values = np.array([sample_cells(stack, cells)[0][:, 0] for stack in self.cover.stacks])
-        return self.factor * values / self.cover.whole
+
+        def read(stacks: Sequence[Stack]) -> list[np.ndarray]:
+            return [sample_cells(stack, cells)[0][:, 0] for stack in stacks]
+
+        weights = np.full((2, len(cells)), self.factor)
+        if self.cover:
+            weights *= self.cover.shares(read(self.cover.stacks))
+        return np.where(np.abs(read(self.masks)) > 0, weights, 0) if self.masks else weights
 
     def write(self, path: Path, unit: str | None, tags: dict, persistence: float | None) -> float:
         """Write the map, and give the share of the cells with one date only, which it leaves out.
@@ -81,10 +96,8 @@ class Stocks:
         names += ["lower", "upper", "applicable"] * (persistence is not None)
         first, counts = self.maps[0], np.zeros(2)
 
-        def compute(window: Window, values: np.ndarray, inside: np.ndarray) -> tuple:
-            return self._block(
-                window, np.array([values, self.maps[1].read(window)]), inside, persistence
-            )
+        def compute(window: Window, values: np.ndarray, _: np.ndarray) -> tuple:
+            return self._block(window, np.array([values, self.maps[1].read(window)]), persistence)
 
         def blocks() -> Generator[tuple[Window, np.ndarray]]:
             for window, (values, *found) in map_blocks(first, compute, "Mapping the change"):
@@ -110,29 +123,39 @@ class Stocks:
             )
         return counts[1] / counts.sum()
 
-    def _block(
-        self, window: Window, maps: np.ndarray, inside: np.ndarray, persistence: float | None
-    ) -> tuple[np.ndarray, int, int]:
-        """`maps` are (date, band, row, column)."""
+    def _block(self, window: Window, maps: np.ndarray, persistence: float | None) -> tuple:
+        """From `maps` as (date, band, row, column): the bands, and the cells kept and left out."""
         density, extra = maps[:, 0], []
-        weights: np.ndarray = np.full((2, 1, 1), self.factor, np.float32)
-        known = ~np.isnan(density)
-        some = known.any(axis=0) & inside
+        inside = np.ones(density.shape, bool)
+        if self.masks:
+            inside = np.abs([stack.read(window)[0] for stack in self.masks]) > 0
+        weights, known = np.float32(self.factor) * inside, ~np.isnan(density)
+        some = known.any(axis=0)
         if cover := self.cover:
-            shares = np.array([stack.read(window)[0] for stack in cover.stacks]) / cover.whole
-            # A map of forest alone has no value where it was cleared, and that is a stock of 0.
+            shares = cover.shares([stack.read(window)[0] for stack in cover.stacks]) * inside
+            # A map of forest alone has no value on other land, and that is a stock of 0.
             known = (known | ~is_forest(shares, cover.least)) & ~np.isnan(shares)
+            shares[~inside] = 0
             weights, extra = weights * shares, [mode_codes(shares[0], shares[1], cover.least)]
-        before, after = (np.nan_to_num(density) * weights).astype(np.float32)
-        change = after - before
+        counted = inside.any(axis=0) & (some | known.all(axis=0))
+        known = (known | ~inside) & counted
+        before, after = np.where(known, np.nan_to_num(density) * weights, np.nan).astype("f4")
+        change, both = after - before, known.all(axis=0)
         if persistence is not None:
             one, other = np.nan_to_num(maps[:, 1] - density) * weights
             reach = np.sqrt((one - other) ** 2 + 2 * (1 - persistence) * one * other)
-            extra += [change - reach, change + reach, np.fmin(*maps[:, 2])]
-        values, both = np.array([change, before, after, *extra], np.float32), some & known.all(0)
-        values[:, ~both] = np.nan
-        return values, int(both.sum()), int((some & ~both).sum())
+            extra += [change - reach, change + reach, np.nan_to_num(np.fmin(*maps[:, 2]), nan=1)]
+        values = np.array([change, before, after, *extra], np.float32)
+        values[3:, ~both] = np.nan
+        return values, int(both.sum()), int((counted & ~both).sum())
 
 
-def _range_of(values: np.ndarray) -> tuple[float, float]:
-    return np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
+def _is_cover(values: np.ndarray) -> np.ndarray:
+    return (values >= 0) & (values <= 100.001)
+
+
+def _survey(window: Window, values: np.ndarray, _: np.ndarray) -> tuple[float, np.ndarray]:
+    """The highest cover, and some of the values that are none."""
+    valid = _is_cover(values)
+    high = values.max(where=valid, initial=0) if valid.any() else np.nan
+    return high, np.unique(values[~valid & ~np.isnan(values)])[-_MOST_FLAGS - 1 :]

@@ -11,6 +11,7 @@ from zoo.dynamics.change.modes import MODES
 from zoo.mapping.totals.table import joined_notes
 from zoo.runtime.errors import InputError, choices, listing
 
+_NOTABLE = 0.05  # of the change
 _NO_INTERVAL = "no interval without a study"
 
 
@@ -26,7 +27,21 @@ def change_table(sums: pd.DataFrame, errors: pd.DataFrame | None, hectares: floa
     for mode in (*MODES[1:], MODES[0]) if MODES[0] in sums else ():
         table[mode], table[f"{mode}_ha"] = amounts[mode], sums[f"{mode}_ha"]
     table = table.join(errors.drop(columns=["lower", "upper", "note"], errors="ignore"))
-    return table.assign(note=joined_notes(table, errors["note"]))
+    left_out = sums[["left_out_before", "left_out_after"]] / hectares
+    notes = [
+        "; ".join(filter(None, [_left_out_note(lost[0], lost[1], change), note]))
+        for lost, change, note in zip(
+            left_out.to_numpy(), table["change"], errors["note"], strict=True
+        )
+    ]
+    return table.join(left_out).assign(note=joined_notes(table, notes))
+
+
+def _left_out_note(before: float, after: float, change: float) -> str:
+    if not max(before, after) > _NOTABLE * abs(change):
+        return ""
+    held = f"{before:,.0f} before and {after:,.0f} after"
+    return f"cells with one date only are left out, which held {held}"
 
 
 def rows_of_sets(

@@ -31,6 +31,8 @@ from zoo.runtime.files import PathLike, check_output, scratch_folder
 from zoo.runtime.progress import log
 from zoo.runtime.threads import thread_budget
 
+_MOST_STEADY_LOSS = 0.02
+
 
 @dataclass(frozen=True)
 class Trend:
@@ -225,7 +227,17 @@ def _zone_rows(passes: Passes) -> pd.DataFrame | None:
         return None
     shared = passes.shared[0] if passes.shared else None
     sums = passes.means.by_name()
-    return zone_table(sums, passes.stack, passes.level, passes.projection, shared, passes.floor)
+    table = zone_table(sums, passes.stack, passes.level, passes.projection, shared, passes.floor)
+    shares = table["observed_share"][table["zone"] == table["zone"][0]].dropna()
+    steady = shares.is_monotonic_decreasing or shares.is_monotonic_increasing
+    if steady and np.ptp(shares) > _MOST_STEADY_LOSS:
+        warn(
+            f"The area with values goes steadily from {shares.iloc[0]:.0%} to "
+            f"{shares.iloc[-1]:.0%}, and the zones' trends are those of the cells while they have "
+            "one. If nodata means no forest, they leave clearing and planting out: use "
+            "`zoo change` with --cover."
+        )
+    return table
 
 
 def _tags(passes: Passes) -> dict[str, Any]:

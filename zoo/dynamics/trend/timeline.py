@@ -17,17 +17,12 @@ from rasterio.windows import Window
 
 from zoo.data.cube_files import cube_paths
 from zoo.data.cubes import Cube, cube_of_files, open_cube
-from zoo.data.dates import Date, chosen_dates
+from zoo.data.dates import DATE_IN_A_NAME, Date, chosen_dates, dates_in_names
 from zoo.data.options import as_names, match_names
 from zoo.data.series import Series, open_series
 from zoo.data.sources import Band, FileSource, Source, open_sources, split_name
 from zoo.runtime.errors import InputError, choices, listing
 
-# The 10 of "agb_2016_10m" is no month, but a T may start the time of day.
-_DATE = re.compile(
-    r"(?<!\d)(?:1[7-9]|2[01])\d\d"
-    r"(?:[-_.]?(?:0[1-9]|1[0-2])(?:[-_.]?(?:0[1-9]|[12]\d|3[01]))?(?![0-9a-su-z]))?(?!\d)"
-)
 _MOST_OPEN_FILES = 64
 _Layer = tuple[Date, Source, Band]
 
@@ -79,7 +74,7 @@ def open_timeline(
         found = " and ".join(f"{where} is in {own}" for own, where in [*units.items()][:2])
         raise InputError(f"{found}. Bring all dates to one unit, or name it with --unit.")
     unit = unit or next(iter(units), None)
-    name = _DATE.sub("", layers[0][2].name).strip("-_. ") or "value"
+    name = DATE_IN_A_NAME.sub("", layers[0][2].name).strip("-_. ") or "value"
     sources = _named_by_date(layers)
     for source in sources:
         closing_later.callback(source.close)
@@ -167,7 +162,7 @@ def _of_bands(rasters: list, band: str | None, years: Any, prefix: str) -> list[
     bands = [(source, own) for source in sources for own in source.bands]
     if band is not None:
         names = [own.name for _, own in bands]
-        undated = [name for name in names if _DATE.sub("", name).strip("-_. ") == band]
+        undated = [name for name in names if DATE_IN_A_NAME.sub("", name).strip("-_. ") == band]
         kept = undated or match_names(as_names(band), names, f"{prefix}band", label)
         bands = [(source, own) for source, own in bands if own.name in kept]
     if len(bands) == 1 or any(own.name == "prediction" for _, own in bands):
@@ -190,7 +185,7 @@ def _of_array(data: Any, band: str | None, prefix: str) -> tuple[list[Source], s
         if data[dim].dtype.kind in "iuf":  # such as years
             name = getattr(data, "name", None) or "value"
             labels = [f"{name}_{number:g}" for number in data[dim].to_numpy()]
-            if all(map(_DATE.search, labels)):
+            if all(map(DATE_IN_A_NAME.search, labels)):
                 data = data.assign_coords({dim: labels})
     source = ArraySource(data)
     source.bands = [replace(own, unit=data.attrs.get("units")) for own in source.bands]
@@ -222,12 +217,9 @@ def _dates(spellings: list[list[str]], years: Any, things: str, prefix: str) -> 
                 "for each, in their order."
             )
         return given
-    for spelled in spellings:
-        for found in zip(*map(_DATE.findall, spelled), strict=False):
-            with suppress(ValueError):
-                if len(set(dates := [Date.of(text) for text in found])) == len(names):
-                    return dates
-    found_in = {name: tuple(_DATE.findall(name)) for name in names}
+    if found := next(filter(None, map(dates_in_names, spellings)), None):
+        return found
+    found_in = {name: tuple(DATE_IN_A_NAME.findall(name)) for name in names}
     counts = Counter(found_in[name] for name in names)
     unclear = [name for name, own in found_in.items() if not own or counts[own] > 1]
     raise InputError(

@@ -145,6 +145,7 @@ class ZonedMap:
     def sum_by_date(self, dates: Sequence[Date]) -> dict[Date | None, ZoneSums]:
         """Without dates, the one sum. Of many dates, all but the two ends get fewer samples."""
         sums: dict[Date | None, ZoneSums] = {}
+        self.stack.check_dates(dates)
         thinning = 1 << (max(len(dates) - 1, 0) // _DATES_IN_FULL).bit_length()
         for date in counted(dates, "Summing") if dates else [None]:
             self.stack.go_to(date)
@@ -199,6 +200,8 @@ class ZonedMap:
         return Tally.empty(codes, self._n_slots(n_zones), len(self._columns))
 
     def _inside(self, values: np.ndarray) -> np.ndarray:
+        if self.layers:
+            return np.isfinite(values[self._layer_bands]).any(axis=0)
         if _MASK not in self.stack.names:
             return np.isfinite(values[0])
         return np.abs(values[self.stack.names.index(_MASK)]) > 0
@@ -254,7 +257,7 @@ def value_band(path: PathLike, band: str | None, option: str = "--band") -> str:
 
 def band_unit(path: PathLike, band: str) -> str | None:
     with stack_with([band], [path]) as stack:
-        return next(b.unit for source in stack.sources for b in source.bands if b.name == band)
+        return stack.unit_of(band)
 
 
 def _runs(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -60,9 +60,14 @@ class Density:
         amount = self.amount or ""
         return not self.unit or bool(re.search(_MASS, amount) and not re.search(_CARBON, amount))
 
+    @property
+    def is_stock(self) -> bool:
+        """An amount per area, and not also per time."""
+        return not (np.isnan(self.hectares) or re.search(r"/|\bper\s|-1", self.amount or ""))
+
     def of_stock(self, fraction: float | None) -> tuple[Density, float]:
         """The stock's unit, and its factor: biomass becomes carbon, and other amounts stay."""
-        if np.isnan(self.hectares):
+        if not self.is_stock:
             raise InputError(
                 f"A stock is an amount per area, and {self.unit!r} is not. Correct --unit, or use "
                 "`zoo trend`."
