@@ -217,13 +217,12 @@ def test_polygons_weigh_cells_as_totals_do(values):
     np.testing.assert_allclose(found["zone_mapped_ha"], totals["mapped_ha"], 1e-6)
 
 
-@pytest.mark.filterwarnings("ignore:The area with values goes steadily")
 def test_cells_that_go_missing_fake_no_trend_in_a_zone(values):
     still = np.repeat(np.linspace(10, 300, 48, dtype="float32").reshape(1, 6, 8), 8, axis=0)
     for date in range(1, 8):
         still[date:, 0, date] = still[date:, 1, date] = np.nan
     assert (np.diff(np.nanmean(still, axis=(1, 2))) > 0).all()
-    with pytest.warns(zoo.ZooWarning, match="fewer than 5"):
+    with pytest.warns(match="fewer than 5"), pytest.warns(match="steadily from 100% to 71%"):
         table = zoo.trend(stacked(still), "still.tif", table="still.csv").zones
     np.testing.assert_allclose(table["mean"], 155, 1e-6)
     assert (table["sen_slope"][0], table["p_value"][0]) == (0, 1)
