@@ -1,6 +1,6 @@
 """How often the interval of a change holds the truth, on simulated landscapes.
 
-python benchmarks/change_coverage.py [RUNS] [MODEL]
+python benchmarks/change_coverage.py [RUNS] [MODEL] [CASE]...
 """
 
 import sys
@@ -14,6 +14,7 @@ import rasterio
 from joblib import Parallel, delayed
 
 import zoo
+from zoo.runtime.threads import job_limit
 from zoo.study.changes import change_between
 from zoo.study.opening import write_maps
 from zoo.study.plan import Plan
@@ -40,7 +41,7 @@ def read(path):
 def one_run(changes, remeasured, visits, model, seed):
     """The steps of `zoo run` that lead to its change.csv, without validation and report."""
     warnings.simplefilter("ignore", zoo.ZooWarning)
-    with tempfile.TemporaryDirectory() as name:
+    with tempfile.TemporaryDirectory() as name, job_limit(1):
         folder = Path(name)
         zoo.simulate_years(
             folder, YEARS, size=150, changes=changes, remeasured=remeasured, seed=seed
@@ -90,7 +91,8 @@ def one_run(changes, remeasured, visits, model, seed):
 if __name__ == "__main__":
     runs, model = int([*sys.argv[1:], 100][0]), [*sys.argv[2:], "lightgbm"][0]
     rows = {}
-    for case, design in CASES.items():
+    for case in sys.argv[3:] or CASES:
+        design = CASES[case]
         found = Parallel(-1)(delayed(one_run)(*design, model, seed) for seed in range(runs))
         rows[case] = pd.DataFrame(found).astype(float).mean()
         print(case, rows[case].round(3).to_dict(), file=sys.stderr)

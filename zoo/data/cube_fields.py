@@ -117,7 +117,7 @@ def fields_of(store: Store) -> list[Field]:
         for chosen in product(*map(enumerate, levels.values())):
             labels = [label for _, label in chosen if label]
             name = variable.text(TRUE_NAME) or variable.name
-            named_bands = name == "band" and labels and not labels[0][0].isdigit()
+            named_bands = name in ("band", "value") and labels and not labels[0][0].isdigit()
             name = "_".join(labels if named_bands else [name, *labels])
             level = dict(zip(levels, (i for i, _ in chosen), strict=True))
             fields.append(

@@ -153,7 +153,9 @@ class XarrayStore(Store):
         self._lock: AbstractContextManager = NETCDF_LOCK if label == XARRAY_LABEL else nullcontext()
         self.crs = data.attrs.get("crs")
         if not hasattr(data, "data_vars"):
-            data = data.to_dataset(name=str(data.name or "band"))
+            data = data.to_dataset(
+                name=str(data.name or ("value" if "band" in data.coords else "band"))
+            )
         self.coordinates = set(map(str, data.coords))
         self.variables = {
             str(name): Variable(
