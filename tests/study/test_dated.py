@@ -198,3 +198,18 @@ def test_washington_by_year_agrees_with_the_inventory(real_data, tmp_path):
     )
     assert len(pairs) == len(direct)
     assert pairs["mean"].corr(pairs["direct_biomass"]) > 0.8
+
+
+def test_a_stored_study_keeps_its_own_plots_and_dates(years, tmp_path, monkeypatch):
+    inputs = shutil.copytree(years, tmp_path / "inputs")
+    table = pd.read_csv(inputs / "plots.csv")
+    pd.concat([table, table[:3]]).to_csv(inputs / "plots.csv", index=False)
+    later = (inputs / "predictors_2024.tif").rename(tmp_path / "later.tif")
+    with monkeypatch.context() as patch:  # as a release that had other rules for rows
+        patch.setattr("zoo.data.plots._duplicates", lambda table, y, _: np.zeros(len(y), bool))
+        patch.setattr("zoo.report.page.pictures.drawings_of", lambda findings: {})
+        options = OPTIONS | {"rasters": inputs / "predictors_{year}.tif", "refits": 10}
+        study = zoo.run(inputs / "plots.csv", models="ols", out=tmp_path / "study", **options)
+    later.rename(inputs / "predictors_2024.tif")
+    assert study.summary["n_plots"] == 243
+    pd.testing.assert_frame_equal(zoo.totals(study.folder), study.totals)

@@ -152,7 +152,8 @@ def _from_geometry(table: Table, stated: CRS | None) -> Locations:
 
 
 def _checked(located: Locations, table: Table) -> Locations:
-    located.x[slipped(located.x, located.y, located.crs, table.label)] = np.nan
+    if table.settled is None:
+        located.x[slipped(located.x, located.y, located.crs, table.label)] = np.nan
     if not located.known.any():
         raise InputError(f"No row of {table.label} has coordinates. Check --x and --y.")
     if located.crs is not None:

@@ -1,6 +1,6 @@
 """From a plot table and rasters to the X and y that models learn from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -104,10 +104,17 @@ def load_plots(plots: PathLike | pd.DataFrame, **options: object) -> Plots:
 
 
 def read_plots(
-    source: PathLike | pd.DataFrame, options: PlotOptions, by_group: bool = False
+    source: PathLike | pd.DataFrame,
+    options: PlotOptions,
+    by_group: bool = False,
+    settled: pd.Series | None = None,
 ) -> Plots:
-    """`by_group` says that each group gets its own model, and so may lack a band."""
+    """`by_group` says that each group gets its own model, and so may lack a band.
+
+    A stored study has `settled` which rows it drops, and its model knows the others by position.
+    """
     table = read_labels(source, options) if is_label_raster(source) else Table.read(source)
+    table = replace(table, settled=settled)
     if options.target is None:
         raise InputError(f"Name the column to predict with --target. {choices('', table.names)}")
     target = table.name(options.target, "--target")
@@ -131,7 +138,9 @@ def read_plots(
 
     if by_group and options.rasters and not options.missing and (gap := _regional_gap(X, features)):
         warn(f"{gap}, so plots and cells with gaps are kept, as with --missing predict.")
-        return read_plots(source, options.model_copy(update={"missing": "predict"}))
+        return read_plots(
+            source, options.model_copy(update={"missing": "predict"}), settled=settled
+        )
 
     reasons = {"no target": y.isna().to_numpy()}
     if located is not None:
@@ -147,8 +156,10 @@ def read_plots(
     reasons["no feature values"] = incomplete
     if options.fold_column is not None and own_folds is not None:
         reasons["no fold"] = own_folds.isna().to_numpy()
-    reasons[DUPLICATE] = _duplicates(table, y, located)
+    if settled is None:
+        reasons[DUPLICATE] = _duplicates(table, y, located)
     why = pd.Series(np.select(list(reasons.values()), list(reasons), ""), name="reason")
+    why.update(pd.Series(settled, dtype=str))
     kept = (why == "").to_numpy()
     X, y, dropped = X[kept], y[kept], why[~kept].rename_axis("row")
     _check_enough(X, y, dropped, table)
@@ -265,6 +276,7 @@ def _features_with_rasters(
         group_band = [group] if group and group not in names else []
         stack.select(names + group_band, categorical + group_band)
         classes = categorical + group_band
+        stack.check_dates(stack.dates)
         found = extract_at(table, located, stack, classes, options.radius, time=options.time)
         stack.select(names, categorical)
         mapped = Locations(*mapped_points(stack, missing), stack.grid.crs)

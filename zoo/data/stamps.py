@@ -32,6 +32,7 @@ def _stamp(file: str) -> Any:
             return own
         with rasterio.open(path) as dataset:
             return own, stamps_of(dataset.files[1:])
+    file = file.removeprefix("/vsicurl/")
     if file.startswith(("http://", "https://")):
         with suppress(OSError), urlopen(Request(file, method="HEAD"), timeout=20) as answer:
             if version := answer.headers["ETag"] or answer.headers["Last-Modified"]:

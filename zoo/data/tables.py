@@ -44,6 +44,7 @@ class Table:
 
     rows: pd.DataFrame
     label: str
+    settled: pd.Series | None = None  # for a stored study: the rows that it dropped, and why
 
     @classmethod
     def read(cls, source: PathLike | pd.DataFrame, layer: str | None = None) -> Table:

@@ -12,13 +12,14 @@ import numpy as np
 import rasterio
 from rasterio.windows import Window
 
-from zoo.data.dates import Date
+from zoo.data.dates import Date, span_of
 from zoo.data.stack import GDAL_CACHE_BYTES
 from zoo.data.tile_files import write_vrt
 from zoo.data.writer import Layout, copy_as_cog
 from zoo.mapping.mapper import Counts, Mapper
 from zoo.mapping.tiles import STORE, Tiles
 from zoo.runtime.cluster import current_cluster
+from zoo.runtime.errors import warn
 from zoo.runtime.files import PathLike, whole_file
 from zoo.runtime.outputs import FOLDER_MARKS, whole_outputs
 from zoo.runtime.progress import counted
@@ -48,6 +49,10 @@ def write_map_files(
         made = (make or _geotiffs)(tiles)
         counts = _all_counts(tiles)
         mapper.report(counts)
+        if empty := [
+            date for place, date in enumerate(dates) if date and not tiles.counts(place).cells
+        ]:
+            warn(f"No cell has the values that the model needs in {span_of(empty)}.")
         (work.kept / "moving").touch()
         for name, path in zip(outputs, made, strict=True):
             path.rename(work.draft / name)

@@ -134,7 +134,9 @@ def opened_map(
         predictor.bind(stack.names, grid.height * grid.width * len(when), features, categorical)
         if predictor.needs_time and not when[0]:
             raise InputError("The model needs a date, which the rasters lack. Give it in --dates.")
-        yield Mapper(predictor, stack), when, paths
+        mapper = Mapper(predictor, stack)
+        stack.check_dates([date for date in when if date])
+        yield mapper, when, paths
 
 
 def _is_cube(out: PathLike | None) -> bool:

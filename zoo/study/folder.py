@@ -30,12 +30,13 @@ MODEL, MAP, SETTINGS, SUMMARY = "model.zoo", "map.tif", "study.toml", "summary.j
 PREDICTIONS, TOTALS, REPORT = "predictions.csv", "totals.csv", "report.html"
 YEARLY_MAPS, CUBE, TREND = f"map_{YEAR}.tif", "map.nc", "trend.tif"
 CHANGES, CHANGE_MAP, OTHER_FOLDS = "change.csv", "change.tif", "validation.csv"
+DROPPED = "dropped.csv"
 # The summary comes last: a folder that has it is finished.
 FILES = (
     SETTINGS,
     "leaderboard.csv",
     PREDICTIONS,
-    "dropped.csv",
+    DROPPED,
     TOTALS,
     "diagnostics.csv",
     "importance.csv",
@@ -150,7 +151,7 @@ def write(folder: Path, plan: Plan, findings: Findings, predictions: pd.DataFram
     tables = {
         "leaderboard.csv": findings.leaderboard,
         PREDICTIONS: predictions,
-        "dropped.csv": plan.plots.dropped.reset_index(),
+        DROPPED: plan.plots.dropped.reset_index(),
         TOTALS: findings.totals,
         OTHER_FOLDS: findings.validations,
         CHANGES: findings.change and findings.change.table,

@@ -62,14 +62,20 @@ class Plan:
 
     @classmethod
     def make(
-        cls, source: Any, settings: Settings, *, validates: bool = True, tune: bool = False
+        cls,
+        source: Any,
+        settings: Settings,
+        *,
+        validates: bool = True,
+        tune: bool = False,
+        settled: pd.Series | None = None,
     ) -> Plan:
         settings = settings.model_copy(update={"models": settings.models or (DEFAULT_MODEL,)})
         fits_in_a_row = 1 + validates * math.ceil(settings.n_folds / thread_count())
         candidates = make_candidates(settings, fits_in_a_row, tune)
         splitter_named(settings.cv or "knndm")  # a misspelling should not wait for the data
         by_group = _check_needs(candidates, settings)
-        plots = read_plots(settings.plots or source, settings, by_group)
+        plots = read_plots(settings.plots or source, settings, by_group, settled)
         check_dates(settings, plots)
         alarms = data_alarms(plots)
         for alarm in alarms:
