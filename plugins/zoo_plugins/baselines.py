@@ -1,5 +1,6 @@
 """The models to beat: they use no feature."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.utils import Tags
 from zoo.data.schema import PLACE, SCORED, has_place
 from zoo.models.base import FrameRegressor
 from zoo.models.spaces import Space
+from zoo.models.stored import require_array
 from zoo.runtime.errors import InputError
 from zoo.runtime.threads import thread_count
 from zoo.validation.folds import inner_splits
@@ -63,6 +65,7 @@ class CoordinatesRegressor(FrameRegressor):
 
     def _fit(self, frame: pd.DataFrame, y: np.ndarray) -> None:
         self.points_, self.values_ = self._points(frame), y
+        self._tree = KDTree(self.points_)
         if self.n_neighbors is not None:
             self.n_neighbors_ = self.n_neighbors
             return
@@ -76,11 +79,19 @@ class CoordinatesRegressor(FrameRegressor):
         self.n_neighbors_ = int(errors.argmin()) + 1
 
     def _predict(self, frame: pd.DataFrame) -> np.ndarray:
-        tree, points = KDTree(self.points_), self._points(frame)
+        tree, points = self._tree, self._points(frame)
         parts = np.array_split(points, 1 + len(points) // _ROWS_AT_A_TIME)
-        return np.concatenate(
-            [_interpolate(tree, self.values_, part, self.n_neighbors_)[:, -1] for part in parts]
-        )
+        most = min(self.n_neighbors_, tree.n)
+        return np.concatenate([_interpolate(tree, self.values_, p, most)[:, -1] for p in parts])
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        super().set_state(state)
+        require_array("points_", self.points_, None, None)
+        require_array("values_", self.values_, len(self.points_))
+
+    @cached_property
+    def _tree(self) -> KDTree:
+        return KDTree(self.points_)
 
     def _points(self, frame: pd.DataFrame) -> np.ndarray:
         if hasattr(self, "feature_names_in_"):

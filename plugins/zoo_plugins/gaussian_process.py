@@ -2,6 +2,7 @@
 
 from copy import copy
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from zoo.data.schema import PLACE, has_place
 from zoo.models.base import FrameRegressor, ground_of
 from zoo.models.encoding import Encoder
 from zoo.models.spaces import Space
+from zoo.models.stored import require_array
 from zoo.runtime.errors import InputError
 from zoo.runtime.threads import one_blas_thread
 from zoo_optimizers.kernels import Covariance, Prior, Term, rational_quadratic
@@ -93,6 +95,16 @@ class GaussianProcessRegressor(FrameRegressor):
         model, points = copy(self), self._points(X)
         model._condition(points, y, np.unique(points, axis=0))
         return model
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        super().set_state(state)
+        # The compiled sums take these sizes on trust.
+        count = len(self.encoder_.names) or 1
+        width = count + (len(self.middle_) if self.uses_place_ else 0)
+        for name, length in {"means_": count, "coef_": count, "lengths_": width}.items():
+            require_array(name, state[name], length)
+        require_array("centres_", self.centres_, None, width)
+        require_array("weights_", self.weights_, 1 + self.uses_place_, len(self.centres_))
 
     def _terms(self) -> list[Term]:
         count = len(self.means_)

@@ -15,6 +15,8 @@ def smooth_sums(points: np.ndarray, centres: np.ndarray, weights: np.ndarray) ->
 
     Each term is in float32, which is twice as fast, so the weights must not be huge.
     """
+    if centres.shape != (len(weights), points.shape[1]):  # the kernel checks no bounds
+        raise ValueError(f"centres of shape {centres.shape} do not match the points or weights")
     padding = ((0, 0), (0, -points.shape[1] % 4))
     centres, weights = (
         np.pad(np.ascontiguousarray(centres, np.float32), padding),

@@ -40,6 +40,7 @@ def rewrite(path, edit=lambda manifest: None, **members):
     with ZipFile(path) as archive:
         content = {name: archive.read(name) for name in archive.namelist()}
     manifest = json.loads(content["manifest.json"])
+    del manifest["checksum"]  # as in earlier files, so that the other checks must notice
     edit(manifest)
     with ZipFile(path, "w") as archive:
         for name, data in (content | members | {"manifest.json": json.dumps(manifest)}).items():

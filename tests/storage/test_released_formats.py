@@ -1,7 +1,10 @@
 """Files that a release wrote. They are never made anew: a new format gets a folder of its own."""
 
+import re
 import shutil
+import tomllib
 from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -10,6 +13,8 @@ import pytest
 import zoo
 
 FORMAT_1, FORMAT_2 = (Path(__file__).with_name(f"format-{number}") for number in (1, 2))
+EVERY_MODEL = FORMAT_2 / "every-model"
+PROJECT = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
 pytestmark = pytest.mark.filterwarnings("ignore:.*It was saved with")
 
 
@@ -53,3 +58,33 @@ def test_a_model_file_maps_as_it_did(name):
     for band in expected.columns.drop("model"):
         found = mapped[band].to_numpy().ravel()[::100]
         np.testing.assert_allclose(found, expected[band], rtol=1e-4, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", [*PROJECT["entry-points"]["zoo.models"], "trend"])
+def test_every_built_in_model_has_a_sample_that_maps_as_it_did(name):
+    path = EVERY_MODEL / f"{name}.zoo"
+    assert path.exists(), "Add a sample with: python tests/storage/make_samples.py"
+    if name == "unet":
+        pytest.importorskip("torch")
+    rasters = [EVERY_MODEL / "predictors.tif", EVERY_MODEL / "forest_type.tif"]
+    mapped = zoo.predict_raster(path, rasters, **{"dates": 2024} if name == "trend" else {})
+    expected = pd.read_csv(path.with_suffix(".csv"))
+    assert {"prediction", "lower", "upper", "dissimilarity"} <= set(expected)
+    for band in expected:
+        found = mapped[band].to_numpy().ravel()[::50]
+        np.testing.assert_allclose(found, expected[band], rtol=1e-4, atol=1e-3, err_msg=band)
+
+
+def test_a_dated_study_goes_on_from_its_folder(tmp_path):
+    study = (FORMAT_2 / "dated-study").copy(tmp_path / "moved")
+    totals, change = (pd.read_csv(study / name) for name in ("totals.csv", "change.csv"))
+    columns = ["mapped_ha", "total", "total_lower", "total_upper"]
+    np.testing.assert_allclose(zoo.totals(study)[columns], totals[columns], rtol=1e-3)
+    numbers = change.dropna(axis=1, how="all").select_dtypes("float").columns
+    np.testing.assert_allclose(zoo.change(study).table[numbers], change[numbers], 1e-3, 1e-3)
+
+
+def test_no_sample_holds_a_path_of_the_machine_that_made_it():
+    texts = [ZipFile(path).read("manifest.json") for path in FORMAT_2.rglob("*.zoo")]
+    texts += [path.read_bytes() for path in (FORMAT_2 / "dated-study").glob("*.*")]
+    assert not [text for text in texts if re.search(rb"/(tmp|home|work|Users)/", text)]

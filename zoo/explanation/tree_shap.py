@@ -19,6 +19,7 @@ _ROWS_AT_A_TIME = 64
 
 def tree_shap(forest: Forest, X: np.ndarray, players: np.ndarray) -> tuple[np.ndarray, float]:
     """Values as (row, player), and the base. Columns of one player are only known together."""
+    X = forest.checked_rows(X)
     ends = np.r_[forest.roots, len(forest.value)]
     nodes = forest.feature, forest.value, forest.left, forest.right, forest.flags, forest.cover
     paths = _paths(ends, nodes, players)

@@ -42,7 +42,8 @@ class Predictor:
     """
 
     def __init__(self, model: Any, missing: str | None, applicability: bool = False) -> None:
-        self.model = load(model) if isinstance(model, str | os.PathLike) else model
+        self._file = model if isinstance(model, str | os.PathLike) else None
+        self.model = model if self._file is None else load(self._file)
         try:
             check_is_fitted(self.model)
         except (NotFittedError, TypeError) as error:
@@ -152,6 +153,19 @@ class Predictor:
 
     def predict(self, frame: pd.DataFrame) -> np.ndarray:
         """Values as (output, row), for rows that all have the features they need."""
+        try:
+            return self._predict(frame)
+        except ZooError, MemoryError, OSError:
+            raise
+        except Exception as error:  # loading cannot try every path through a model
+            if self._file is None:
+                raise
+            raise InputError(
+                f"The model in {self._file} cannot predict ({type(error).__name__}: {error}). If "
+                "the file was edited, fit the model anew."
+            ) from error
+
+    def _predict(self, frame: pd.DataFrame) -> np.ndarray:
         if isinstance(self.model, Bootstrapped):
             return self.model.predict_spread(self._ordered(frame)).to_numpy().T
         if isinstance(self.model, Calibrated):

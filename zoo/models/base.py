@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, va
 from zoo.data.ground import ground_points
 from zoo.data.schema import Schema, has_place, place_of
 from zoo.models.encoding import Encoder
+from zoo.models.stored import require
 from zoo.runtime.errors import InputError, listing
 
 
@@ -107,6 +108,8 @@ class FrameRegressor(RegressorMixin, BaseEstimator):
         }
 
     def set_state(self, state: dict[str, Any]) -> None:
+        methods = [name for name in state if callable(getattr(type(self), name, None))]
+        require(not methods, f"it replaces the method {listing(methods)}")
         self.__dict__.update(state)
 
     def __sklearn_is_fitted__(self) -> bool:

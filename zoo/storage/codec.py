@@ -17,9 +17,12 @@ from zoo.models.adapter import Adapted
 from zoo.models.drift import Drift
 from zoo.models.encoding import Encoder
 from zoo.models.registry import load_plugin, name_of
+from zoo.models.stored import require
 from zoo.models.time_curves import Curves
 from zoo.models.trend import Trend
 from zoo.storage import foreign
+from zoo.storage.archive import array_from, digest
+from zoo.storage.checks import checked
 from zoo.trees import Forest
 from zoo.tuning.best_of import BestOf
 from zoo.tuning.selected import Selected
@@ -71,6 +74,7 @@ class Writer:
     def __init__(self, archive: ZipFile) -> None:
         self.archive = archive
         self.own_classes: set[str] = set()
+        self.digests: dict[str, str] = {}
 
     def encode(self, value: Any) -> Any:
         if isinstance(value, np.generic):
@@ -132,14 +136,15 @@ class Writer:
     def _member(self, suffix: str, data: bytes) -> str:
         name = f"parts/{len(self.archive.filelist)}.{suffix}"
         self.archive.writestr(name, data)
+        self.digests[name] = digest(data)
         return name
 
 
 class Reader:
-    """The reverse of `Writer`."""
+    """The reverse of `Writer`. It takes each member out of `members` as it reads it."""
 
-    def __init__(self, archive: ZipFile, trusted: Iterable[str]) -> None:
-        self.archive = archive
+    def __init__(self, members: dict[str, bytes], trusted: Iterable[str]) -> None:
+        self.members = members
         self.trusted = set(trusted)
 
     def decode(self, node: Any) -> Any:
@@ -163,22 +168,27 @@ class Reader:
             case {"distribution": text}:
                 return _distributions().json_to_distribution(text)
             case {"array": member}:
-                return np.load(io.BytesIO(self.archive.read(member)), allow_pickle=False)
+                return array_from(self._take(member))
             case {"record": key, "fields": content}:
-                return _RECORDS[key](**self._each(content))
+                return checked(_RECORDS[key](**self._each(content)))
             case {"wrapper": key}:
                 return self._model(_WRAPPERS[key], node)
             case {"model": name}:
                 return self._model(load_plugin(name), node)
             case {"skops": member}:
-                return foreign.load(self.archive.read(member), self.trusted)
+                return foreign.load(self._take(member), self.trusted)
         raise ValueError("it holds an unknown kind of value")
+
+    def _take(self, member: str) -> bytes:
+        require(member in self.members, f"{member} is missing")
+        return self.members.pop(member)
 
     def _each(self, nodes: dict[str, Any]) -> dict[str, Any]:
         return {name: self.decode(node) for name, node in nodes.items()}
 
     def _model(self, cls: Any, node: dict[str, Any]) -> Any:
         model = cls(**self._each(node["params"]))
-        if node["state"] is not None:
-            model.set_state(self._each(node["state"]))
-        return model
+        if node["state"] is None:
+            return model
+        model.set_state(self._each(node["state"]))
+        return checked(model)

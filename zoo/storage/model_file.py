@@ -5,6 +5,7 @@ import math
 import sys
 import warnings
 from collections.abc import Iterable
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -19,8 +20,10 @@ from zoo.data.scene import Scene, with_rasters
 from zoo.data.schema import CELL, Schema
 from zoo.data.stack import Stack
 from zoo.models.spatial import is_spatial
-from zoo.runtime.errors import InputError, ZooError, warn
+from zoo.models.stored import require
+from zoo.runtime.errors import InputError, ZooError, listing, warn
 from zoo.runtime.files import PathLike, existing_file, whole_file
+from zoo.storage.archive import checksum, digest, unpacked
 from zoo.storage.codec import Reader, Writer
 from zoo.storage.foreign import full_name
 from zoo.trees import compile_trees
@@ -48,6 +51,7 @@ def save(model: Any, path: PathLike, *, overwrite: bool = False) -> None:
                 "check": writer.encode(_check_predictions(model)),
                 "versions": library_versions(),
             }
+            manifest["checksum"] = checksum_of(manifest, writer.digests)
             archive.writestr(MANIFEST, json.dumps(manifest, indent=1, allow_nan=False))
         _read(draft, str(path), writer.own_classes)
 
@@ -63,25 +67,47 @@ def load(path: PathLike, *, trust: Iterable[Any] = ()) -> Any:
 
 def library_versions() -> dict[str, str]:
     imported = {name: sys.modules[name].__version__ for name in _IF_IMPORTED if name in sys.modules}
-    return {name: version(name) for name in _ALWAYS} | imported
+    return _installed_versions() | imported
+
+
+@cache
+def _installed_versions() -> dict[str, str]:
+    return {name: version(name) for name in _ALWAYS}
+
+
+def checksum_of(manifest: dict[str, Any], digests: dict[str, str]) -> str:
+    """Of all that decides a prediction."""
+    return checksum([manifest["model"], manifest["check"]], digests)
+
+
+def _manifest_of(members: dict[str, bytes]) -> dict[str, Any]:
+    """Takes the manifest out, once the other members are shown to be those that it lists."""
+    require(MANIFEST in members, f"it has no {MANIFEST}, as every model file has")
+    manifest = json.loads(members.pop(MANIFEST))
+    number = manifest["format"]
+    require(type(number) is int and number > 0, "its format is not a number from 1")
+    if number > FORMAT:
+        raise InputError(
+            f"It has format {number}, and this carbon-zoo reads up to {FORMAT}. Upgrade carbon-zoo."
+        )
+    if "checksum" in manifest:  # files from before 0.5 have none
+        found = checksum_of(manifest, {name: digest(data) for name, data in members.items()})
+        require(found == manifest["checksum"], "it has changed since it was saved")
+    return manifest
 
 
 def _read(path: Path, label: str, trusted: set[str]) -> Any:
     changes = ""
     try:
-        with ZipFile(path) as archive:
-            manifest = json.loads(archive.read(MANIFEST))
-            if manifest["format"] > FORMAT:
-                raise InputError(
-                    f"It has format {manifest['format']}, and this carbon-zoo reads up to "
-                    f"{FORMAT}. Upgrade carbon-zoo."
-                )
-            reader = Reader(archive, trusted)
-            try:
-                with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
-                    model, check = (reader.decode(manifest[key]) for key in ("model", "check"))
-            finally:
-                changes = _changes(manifest["versions"])
+        members = unpacked(path)
+        manifest, reader = _manifest_of(members), Reader(members, trusted)
+        try:
+            with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
+                model, check = (reader.decode(manifest[key]) for key in ("model", "check"))
+        finally:
+            changes = _changes(manifest["versions"])
+        require(not members, f"{listing(members, 3)} is no part of the model")
+        check_is_fitted(model)
         agrees = check is None or np.allclose(
             _outputs(model, check["rows"], check["named"]),
             check["outputs"],
@@ -91,6 +117,8 @@ def _read(path: Path, label: str, trusted: set[str]) -> Any:
         )
     except ZooError as error:
         raise InputError(f"{label} cannot be loaded. {error} {changes}".strip()) from error
+    except MemoryError as error:
+        raise InputError(f"{label} does not fit in the free memory. Free some.") from error
     except Exception as error:  # a damaged file can fail in any library that reads a part of it
         raise InputError(
             f"{label} is not a model file, or is damaged ({error}). Copy it again, or make it "

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 LEAF = -1
 MISSING_LEFT = 1
 CATEGORICAL = 2
+# Planning a kernel and explaining a tree take time in proportion to nodes times depth.
+MOST_DEPTH = 10_000
 
 _DTYPES = {
     "tree_sizes": np.int32,
@@ -104,6 +106,7 @@ class Forest:
         # Compiled code indexes with these arrays and checks no bounds.
         _check_settings(self)
         _check_links(self)
+        _check_depth(self)
         _check_values(self)
 
     def predict(self, X: np.ndarray, jobs: int | None = None) -> np.ndarray:
@@ -111,12 +114,16 @@ class Forest:
 
         A row's result does not depend on the other rows, nor on the number of threads.
         """
+        return self._predictor.predict(self.checked_rows(X), thread_count(jobs))
+
+    def checked_rows(self, X: np.ndarray) -> np.ndarray:
+        """X, if it has every column that compiled code will read."""
         X = np.asarray(X)
         if X.ndim != 2 or X.shape[1] != self.n_features:
             raise InputError(
                 f"The trees need rows of {self.n_features} features, but X has shape {X.shape}."
             )
-        return self._predictor.predict(X, thread_count(jobs))
+        return X
 
     def with_gaps(self, X: np.ndarray) -> np.ndarray:
         """X, with NaN for the values in `missing_range`."""
@@ -161,6 +168,9 @@ def _frozen(name: str, given: Any, dtype: type) -> np.ndarray:
     array = np.asarray(given)
     kinds = "fiu" if np.issubdtype(dtype, np.floating) else "iub"
     _require(array.ndim == 1 and array.dtype.kind in kinds, f"{name} has the wrong type or shape")
+    if array.size and not np.issubdtype(dtype, np.floating) and not np.can_cast(array.dtype, dtype):
+        span: Any = np.iinfo(dtype)
+        _require(span.min <= array.min() and array.max() <= span.max, f"{name} is out of range")
     array = np.ascontiguousarray(array, dtype).view()
     array.flags.writeable = False
     return array
@@ -203,6 +213,22 @@ def _check_links(forest: Forest) -> None:
         reached[child] = True
     # There are as many links as nodes below the roots, so now no node has two parents.
     _require(reached.all(), "a node has no parent")
+
+
+def _check_depth(forest: Forest) -> None:
+    """Goes down all the trees that are large enough to be too deep, a level at a time."""
+    nodes = roots = forest.roots[forest.tree_sizes > 2 * MOST_DEPTH + 1]
+    for _ in range(MOST_DEPTH + 1):
+        is_split = forest.feature[nodes] != LEAF
+        if not is_split.any():
+            return
+        splits, roots = nodes[is_split], np.tile(roots[is_split], 2)
+        nodes = roots + np.concatenate([forest.left[splits], forest.right[splits]])
+    raise too_deep()
+
+
+def too_deep() -> InputError:
+    return InputError(f"A tree is over {MOST_DEPTH:,} levels deep. Fit it with a lower max_depth.")
 
 
 def _check_values(forest: Forest) -> None:

@@ -15,7 +15,7 @@ def predict_stages(forest: Forest, X: np.ndarray, counts: Sequence[int]) -> np.n
     stops = np.minimum(counts, forest.n_trees)
     walk = Plain(forest, np.arange(len(forest.value), dtype=np.uint32))
     stages = []
-    for rows in np.array_split(X, 1 + len(X) * forest.n_trees // _MOST_VALUES):
+    for rows in np.array_split(forest.checked_rows(X), 1 + len(X) * forest.n_trees // _MOST_VALUES):
         leaves = np.zeros((forest.n_trees, len(rows)), np.int64)
         walk.add(forest.with_gaps(rows.astype(forest.precision)), leaves)
         outputs = forest.value[leaves]

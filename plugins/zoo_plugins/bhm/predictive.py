@@ -109,7 +109,7 @@ def _solve(
                     z = (half + sign * sin * shifts[draw]) * per_scale
                     squeeze = 1 / (1 + abs(z))
                     at = min((z * squeeze + 1) / 2 * _Z_STEPS, _Z_STEPS - 1e-9)
-                    step = int(at)
+                    step = int(at) if at > 0 else 0  # so that NaN stays in the table too
                     left = table[row, step] + share * (table[row + 1, step] - table[row, step])
                     right = table[row, step + 1] * (1 - share) + share * table[row + 1, step + 1]
                     chance += left + (at - step) * (right - left) - 0.5

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from zoo.models.stored import require
 from zoo.trees.kernels.simd import aligned
 from zoo_plugins.resnet.kernel import LANES, UNITS, run
 from zoo_plugins.resnet.quantiles import N_OUTPUTS
@@ -20,7 +21,8 @@ class Program:
         self._steps: list[tuple[int, ...]] = []
         self._weights: list[float] = []
         # Zeros on both sides of the inputs pad a convolution.
-        self._n_units = n_inputs + 2
+        self._n_inputs, self._n_units = n_inputs, n_inputs + 2
+        require(0 <= settings["blocks"] <= len(weights), "the network lacks some of its blocks")
         if settings["convolutional"]:
             hidden = self._convolutional(weights, settings["blocks"], n_inputs)
         else:
@@ -29,13 +31,23 @@ class Program:
         layer = self._layer(head.reshape(-1, N_OUTPUTS) / len(head), bias.mean(axis=0))
         self._apply(layer, hidden, self._reserve(N_OUTPUTS), rectified=False)
         self.steps, self.weights = np.array(self._steps), np.array(self._weights, np.float32)
+        self._check_steps()
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         """As (output, row), from scaled inputs as (input, row)."""
+        require(len(inputs) == self._n_inputs, "the network has another number of inputs")
         outputs = np.empty((N_OUTPUTS, inputs.shape[1]), np.float32)
         units = aligned(self._n_units * LANES, np.float32).reshape(-1, LANES)
         run(np.ascontiguousarray(inputs, np.float32), 1, self.steps, self.weights, units, outputs)
         return outputs
+
+    def _check_steps(self) -> None:
+        """The kernel checks no bounds, and the layers' shapes may come from a file."""
+        first, source, count, target, _, skip, skip_step, _ = self.steps.T
+        ends = source + count, target + UNITS, skip + skip_step * (UNITS - 1) + 1
+        within = self.steps.min() >= 0 and np.max(ends) <= self._n_units
+        has_weights = (first + UNITS * (count + 1)).max() <= len(self.weights)
+        require(within and has_weights, "the network's layers do not fit together")
 
     def _dense(self, weights: dict[str, np.ndarray], blocks: int) -> int:
         members, _, width = weights["stem.weight"].shape

@@ -12,6 +12,7 @@ from zoo.data.sampling import sample_cells
 from zoo.data.scene import RASTERS, Scene
 from zoo.models.encoding import MOST_CLASSES
 from zoo.models.spatial import SpatialRegressor
+from zoo.models.stored import require, require_array
 from zoo.runtime.errors import InputError, warn
 from zoo.runtime.files import PathLike
 from zoo_plugins.deep.devices import device_named, repeatable
@@ -113,6 +114,9 @@ class UNetRegressor(SpatialRegressor):
     @property
     def stride(self) -> int:
         return 2 ** self.settings_["levels"]
+
+    def settings_for(self, n_plots: int) -> dict[str, Any]:
+        return {"epochs": self._settings()["epochs"]}
 
     def predict_block(self, values: np.ndarray) -> np.ndarray:
         with repeatable(self._device), torch.no_grad():
@@ -248,6 +252,19 @@ class UNetRegressor(SpatialRegressor):
     def _networks(self) -> list[UNet]:
         made = (UNet(self._channels.count, self.settings_) for _ in self.weights_)
         return [restored(*pair).to(self._device) for pair in zip(made, self.weights_, strict=True)]
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        super().set_state(state)
+        # The networks are built from the settings, so those may ask for no more than is stored.
+        width, levels, size = (self.settings_[k] for k in ("width", "levels", "first_kernel"))
+        require(self.weights_, "it has no network")
+        for weights in self.weights_:
+            require(0 <= levels <= len(weights), "the network lacks some of its levels")
+            for level in range(levels + 1):
+                name, filters = f"encoder.{level}", width * 2**level
+                inputs = filters // 2 if level else self._channels.count
+                require_array(name, weights[f"{name}.first.weight"], filters, size, size, inputs)
+                require_array(name, weights[f"{name}.second.weight"], filters, 3, 3, filters)
 
     def set_params(self, **params: Any) -> Any:
         self.__dict__ = self.__getstate__()  # a fitted model may move to another device

@@ -39,6 +39,7 @@ _OPERATORS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "
 _BASES = {"ln": np.e, "log10": 10.0, "lg": 10.0}
 _SIGNS = str.maketrans("×·⋅\N{ASTERISK OPERATOR}÷−–[]{};", "****/--()(),")
 _TOKEN = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|[^\W\d]\w*|\S"
+_MOST_CHARACTERS = 20_000
 _MOST_TOKENS = 150  # which keeps the deepest nesting within Python's stack
 
 
@@ -85,6 +86,8 @@ class _Parser:
         raise InputError(f"The equation {shown!r} cannot be read: {problem}")
 
     def equation(self) -> _Node:
+        if len(self.text) > _MOST_CHARACTERS:
+            self.refuse(f"it has over {_MOST_CHARACTERS:,} characters. Shorten it.")
         plain = re.sub("⁻?[⁰¹²³⁴-⁹]+", r"^\g<0> ", self.text)
         plain = unicodedata.normalize("NFKC", plain).replace("**", "^")
         if not re.search(r"(?i)\b(?:pow|power|min|max)\b", plain) or ";" in plain:

@@ -31,9 +31,10 @@ def _value(data: bytes, at: int) -> tuple[Any, int]:
         return np.frombuffer(data, dtype, count, at), at + count * dtype.itemsize
     if marker == _ARRAY:
         count, at = _length(data, at + 1)
-        items = [None] * count
-        for index in range(count):
-            items[index], at = _value(data, at)
+        items = []
+        for _ in range(count):
+            item, at = _value(data, at)
+            items.append(item)
         return items, at
     if marker == _OBJECT:
         members = {}
