@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import runpy
 import struct
 import time
@@ -171,6 +172,19 @@ def test_a_network_is_no_larger_than_its_weights(refused, model, key):
     manifest, parts = fuzz.opened(fuzz.MODELS / f"{model}.zoo", check=False)
     next(pair for pair in found_in(manifest, "settings_")["dict"] if pair[0] == key)[1] = 10**12
     refused(fuzz.sealed(manifest, parts), f"lacks some of its {key}")
+
+
+@pytest.mark.parametrize(
+    ("model", "key", "value"),
+    [("trend", "trend_", []), ("regional", "groups_", 5), ("bhm", "groups_", [1, 2, 3])],
+)
+def test_a_part_of_the_wrong_kind_is_refused(refused, model, key, value):
+    manifest, parts = fuzz.opened(fuzz.MODELS / f"{model}.zoo", check=False)
+    state = found_in(manifest, "estimator_")["state"]
+    for name in re.findall(r"parts/\d+\.npy", json.dumps(state[key])):
+        del parts[name]
+    state[key] = value
+    refused(fuzz.sealed(manifest, parts), "damaged")
 
 
 def test_state_that_fails_only_in_predicting_is_an_input_error(tmp_path):

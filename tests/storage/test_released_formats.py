@@ -78,10 +78,10 @@ def test_every_built_in_model_has_a_sample_that_maps_as_it_did(name):
 def test_a_dated_study_goes_on_from_its_folder(tmp_path):
     study = (FORMAT_2 / "dated-study").copy(tmp_path / "moved")
     totals, change = (pd.read_csv(study / name) for name in ("totals.csv", "change.csv"))
-    columns = ["mapped_ha", "total", "total_lower", "total_upper"]
+    # Only what the maps decide: a later release may give better intervals.
+    columns = ["mapped_ha", "total"]
     np.testing.assert_allclose(zoo.totals(study)[columns], totals[columns], rtol=1e-3)
-    numbers = change.dropna(axis=1, how="all").select_dtypes("float").columns
-    np.testing.assert_allclose(zoo.change(study).table[numbers], change[numbers], 1e-3, 1e-3)
+    np.testing.assert_allclose(zoo.change(study).table["change"], change["change"], rtol=1e-3)
 
 
 def test_no_sample_holds_a_path_of_the_machine_that_made_it():

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from zoo.data.schema import Schema
+from zoo.data.schema import GROUP, Schema
 from zoo.models.base import FrameRegressor
 from zoo.models.encoding import Encoder
+from zoo.models.parts import simple_parts
 from zoo.models.stored import are_names, require, require_array, require_places
 from zoo.models.time_curves import Curves
 from zoo.uncertainty.applicability import Applicability
@@ -68,6 +69,12 @@ def _model(model: FrameRegressor) -> None:
     require(are_names(list(names)), "a model's columns are not named by text")
     named = not len(names) or set(model.schema_.features) <= set(names)
     require(named, "a model's features are not among its columns")
+    for part in simple_parts(model):
+        sound = hasattr(part.model, "predict") and isinstance(part.weight, Real)
+        require(sound, "a part of it is no weighted model")
+        by_group = GROUP in getattr(part.model, "reserved_columns", ())
+        if by_group and not isinstance(part.model, Calibrated):
+            require(are_names([*getattr(part.model, "groups_", ())]), "its groups are not text")
 
 
 def _calibrated(model: Calibrated) -> None:

@@ -14,7 +14,7 @@ from zoo.data.schema import GROUP, Schema, as_classes, class_codes
 from zoo.models.base import FrameRegressor
 from zoo.models.encoding import Encoder
 from zoo.models.posterior import CREDIBLE_COLUMNS, Posterior
-from zoo.models.stored import are_names, require, require_array
+from zoo.models.stored import require, require_array
 from zoo.runtime.errors import InputError, listing, warn
 from zoo.tuning.selectors import significant_features
 from zoo_plugins.bhm.convergence import LEAST_ESS, MOST_RHAT, failing
@@ -156,7 +156,6 @@ class BHMRegressor(FrameRegressor):
 
     def set_state(self, state: dict[str, Any]) -> None:
         super().set_state(state)
-        require(are_names(self.groups_), "its groups are not named by text")
         layout = self._layout
         width = layout.n_columns + (layout.n_groups + 1) * (layout.n_varying + 1) + 1
         require_array("draws_", self.draws_, None, None, width)
