@@ -75,6 +75,8 @@ from .study.analyses import explain as explain
 from .study.analyses import sensitivity as sensitivity
 from .study.changes import change as change
 from .study.demo import demo as demo
+from .study.estimate import estimate_predict as estimate_predict
+from .study.estimate import estimate_run as estimate_run
 from .study.jobs import fit as fit
 from .study.jobs import run as run
 from .study.jobs import score_models as score_models

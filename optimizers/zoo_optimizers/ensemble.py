@@ -10,14 +10,14 @@ import pandas as pd
 
 from zoo.models.adapter import Models, adapt_all
 from zoo.models.base import FrameRegressor
-from zoo.models.parts import Part, WeightedSum
+from zoo.models.parts import Part, WeightedSum, at_most
 from zoo.models.spaces import Space
 from zoo.runtime.errors import InputError, choices, warn
 from zoo.runtime.tasks import map_on_processes
 from zoo.runtime.threads import one_blas_thread
 from zoo.tuning.evaluator import Evaluator
 from zoo.tuning.member import Member
-from zoo.tuning.search import Search
+from zoo.tuning.search import PlannedSearch, Search
 from zoo.tuning.tuned import search_folds
 from zoo.validation.folds import Folds
 from zoo_optimizers.blending import SearchedWeights, SolvedWeights
@@ -102,6 +102,10 @@ class Ensemble(FrameRegressor):
     def _search(self, n_trials: int) -> Search:
         return Search(self.optimizer, n_trials, self.patience, self.time_limit, self.random_state)
 
+    def planned_search(self, frame: pd.DataFrame, y: np.ndarray) -> PlannedSearch:
+        recipe, folds = self._recipe(frame), self.cv if isinstance(self.cv, int) else None
+        return PlannedSearch(recipe.members, recipe.search, recipe.shortcuts, folds)
+
     def _fit(self, frame: pd.DataFrame, y: np.ndarray) -> None:
         recipe = self._recipe(frame)
         folds = search_folds(self.cv, frame, y, self.random_state)
@@ -123,12 +127,14 @@ class Ensemble(FrameRegressor):
         self.weights_ = weights.reindex([*recipe.members], fill_value=0.0)
         names = list(weights.index[weights > 0])
         models = [recipe.members[name].with_settings(self.best_params_[name]) for name in names]
-        fitted = map_on_processes(partial(_refitted, frame, y), models, "Fitting")
+        self.most_plots_ = {name: recipe.members[name].most_plots for name in names}
+        tasks = [*zip(models, self.most_plots_.values(), strict=True)]
+        fitted = map_on_processes(partial(_refitted, frame, y), tasks, "Fitting")
         self.members_ = dict(zip(names, fitted, strict=True))
         self._blend = self._weighted()
 
     def set_state(self, state: dict[str, Any]) -> None:
-        super().set_state(state)
+        super().set_state({"most_plots_": {}} | state)
         self._blend = self._weighted()
 
     def parts(self) -> list[Part]:
@@ -139,10 +145,16 @@ class Ensemble(FrameRegressor):
 
     def _weighted(self) -> WeightedSum:
         return WeightedSum(
-            [Part(model, self.weights_[name], name) for name, model in self.members_.items()]
+            [
+                Part(model, self.weights_[name], name, self.most_plots_.get(name))
+                for name, model in self.members_.items()
+            ]
         )
 
 
-def _refitted(frame: pd.DataFrame, y: np.ndarray, model: FrameRegressor) -> FrameRegressor:
+def _refitted(
+    frame: pd.DataFrame, y: np.ndarray, task: tuple[FrameRegressor, int | None]
+) -> FrameRegressor:
+    model, rows = task[0], at_most(task[1], np.arange(len(y)))
     with one_blas_thread():
-        return model.fit(frame, y)
+        return model.fit(frame.iloc[rows], y[rows])

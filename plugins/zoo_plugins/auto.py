@@ -10,12 +10,15 @@ from zoo.data.schema import GROUP, PLACE, Schema, has_place
 from zoo.models.base import FrameRegressor, ground_of
 from zoo.models.parts import Part
 from zoo.models.spaces import Space
+from zoo.runtime.errors import InputError
 from zoo.tuning.member import TREES, Member
+from zoo.tuning.search import PlannedSearch
 from zoo.uncertainty.kriging import Kriging, krige_if_it_helps
 from zoo.validation.folds import Folds
 from zoo.validation.held_out import HeldOut
 from zoo.validation.loop import lower_limit
 from zoo_optimizers.ensemble import Ensemble, EnsembleRecipe
+from zoo_plugins.baselines import CoordinatesRegressor
 from zoo_plugins.bhm.model import BHMRegressor
 from zoo_plugins.boosting import CatBoostRegressor, LightGBMRegressor
 from zoo_plugins.forests import ExtraTreesRegressor
@@ -27,6 +30,9 @@ from zoo_plugins.tree_model import by_size
 
 # On fewer, it would get a share of the blend without earning it, and leave edges in the map.
 FEWEST_PLOTS_TO_SPLIT_ON_PLACE = 2000
+# The plots that a member trains on at most, at each effort.
+MOST_PLOTS = (30_000, 100_000, 1_000_000)
+_NEIGHBOURS = 8
 
 
 class AutoRegressor(Ensemble):
@@ -39,6 +45,9 @@ class AutoRegressor(Ensemble):
     n_trials
         The first trial is the portfolio, and the others search LightGBM's settings. By default
         1, 4 or 24, by `effort`.
+    most_plots
+        Of more plots, each member trains on a random sample of so many, and
+        `coordinates` joins them with all. By default 30,000, 100,000 or 1,000,000, by `effort`.
 
     The other parameters and attributes are those of `zoo_optimizers.Ensemble`.
 
@@ -53,6 +62,7 @@ class AutoRegressor(Ensemble):
         *,
         effort: str = "standard",
         place: bool = True,
+        most_plots: int | None = None,
         optimizer: Any = "gp",
         n_trials: int | None = None,
         patience: int | None = None,
@@ -62,6 +72,7 @@ class AutoRegressor(Ensemble):
     ) -> None:
         self.effort = effort
         self.place = place
+        self.most_plots = most_plots
         self.optimizer = optimizer
         self.n_trials = n_trials
         self.patience = patience
@@ -76,13 +87,28 @@ class AutoRegressor(Ensemble):
 
     def _recipe(self, frame: pd.DataFrame) -> EnsembleRecipe:
         search = self._search(by_effort(self.n_trials, self.effort, 1, 4, 24))
-        members = _portfolio(len(frame), self._uses_place(frame), self.random_state)
+        most = by_effort(self.most_plots, self.effort, *MOST_PLOTS)
+        if not (isinstance(most, int | np.integer) and most >= 100):
+            raise InputError(f"most_plots cannot be {most!r}. Give a whole number from 100.")
+        members = _portfolio(min(len(frame), most), self._uses_place(frame), self.random_state)
         if GROUP in frame and 1 < frame[GROUP].nunique() <= len(frame) / 2:
             # A blend takes only its means, which a short chain gives.
             brief = {"chains": 1, "draws": 200, "warmup": 50, "doublings": None}
             model = BHMRegressor(random_state=self.random_state).set_params(**brief)
             members["bhm"] = Member.of(model, {}, len(frame))
+        if len(frame) <= most:
+            return EnsembleRecipe(members, search)
+        # Each number of trees that is scored holds a prediction for every plot.
+        members = {
+            name: replace(each, counts=each.counts[::-3][::-1], most_plots=int(most))
+            for name, each in members.items()
+        }
+        if self._uses_place(frame):  # it gives the fine detail that a sample lacks
+            members["coordinates"] = Member.of(CoordinatesRegressor(_NEIGHBOURS), {}, len(frame))
         return EnsembleRecipe(members, search)
+
+    def planned_search(self, frame: pd.DataFrame, y: np.ndarray) -> PlannedSearch:
+        return replace(super().planned_search(frame, y), kriges=self._uses_place(frame))
 
     def _uses_place(self, frame: pd.DataFrame) -> bool:
         return self.place and has_place(frame)

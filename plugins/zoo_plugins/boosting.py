@@ -16,6 +16,8 @@ from zoo.trees import to_forest
 from zoo.trees.stages import predict_stages
 from zoo_plugins.tree_model import BoostedRegressor, by_size
 
+# From so many test rows, a fast predictor repays the time that it takes to set up.
+MANY_TEST_ROWS = 20_000
 _AFTER_BINNING = (
     *["learning_rate", "max_depth", "num_leaves", "min_child_samples", "subsample"],
     *["colsample_bynode", "reg_lambda", "n_jobs"],
@@ -193,10 +195,20 @@ class LightGBMRegressor(_GradientBoosting):
             return data, data.create_valid(test, np.zeros(len(test)), params=binning).construct()
 
         data, rows = fold.once(("lightgbm", repr(binning)), binned)
-        booster = lightgbm.Booster(settings | {"metric": "None"}, data).add_valid(rows, "test")
+        booster, total = lightgbm.Booster(settings | {"metric": "None"}, data), np.zeros(len(test))
+        # Under the library's own parameters, new trees may not simply add to the earlier ones.
+        if not (compiles := len(test) >= MANY_TEST_ROWS and not self.params):
+            booster.add_valid(rows, "test")
         for done, count in pairwise((0, *counts)):
+            before = booster.current_iteration()
             for _ in range(done, count):
                 booster.update()
+            if compiles:
+                if booster.current_iteration() > before:
+                    added = lightgbm.Booster(model_str=booster.model_to_string(-1, before))
+                    total = total + to_forest(added).predict(test)
+                yield total
+                continue
             # It keeps the test rows' predictions up to date, but shows them only to a metric.
             shown: Any = lambda predicted, _: ("", predicted.copy(), False)  # noqa: E731
             yield np.asarray(booster.eval_valid(shown)[0][2])
@@ -246,7 +258,11 @@ class CatBoostRegressor(_GradientBoosting):
             return data
 
         trained = native.fit(fold.once(("catboost", repr(binning)), binned))
-        return predict_stages(to_forest(trained), test, counts)
+        if len(test) < MANY_TEST_ROWS:
+            return predict_stages(to_forest(trained), test, counts)
+        rows, threads = Pool(np.asfortranarray(test)), thread_count(self.n_jobs)
+        ends = np.minimum(counts, trained.tree_count_).tolist()
+        return np.array([trained.predict(rows, ntree_end=k, thread_count=threads) for k in ends])
 
 
 class AdaBoostRegressor(BoostedRegressor):

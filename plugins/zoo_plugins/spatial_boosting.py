@@ -27,6 +27,9 @@ class SpatialBoostingRegressor(FrameRegressor):
     def reserved_columns(self) -> tuple[str, ...]:  # type: ignore[override]
         return PLACE if getattr(self, "uses_place_", True) else ()
 
+    def settings_for(self, n_plots: int) -> dict[str, Any]:
+        return {"n_estimators": self._booster().settings_for(n_plots)["n_estimators"]}
+
     def predict_stages(self, fold: TrialFold, counts: Sequence[int]) -> Iterable[np.ndarray]:
         if has_place(fold.train):
             fold = TrialFold(_with_axes(fold.train), fold.y, _with_axes(fold.test))

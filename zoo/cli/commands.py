@@ -8,6 +8,7 @@ from typer import Argument, Exit, Option, Typer
 import zoo
 from zoo.cli.options import CHANGE, FITTING, TOTALS, with_options
 from zoo.cli.printing import print_leaderboard, print_study, print_table, print_tuning
+from zoo.cli.printing_estimates import print_dry_run
 from zoo.models.registry import OPTIMIZERS, registered
 from zoo.report.words import amount
 from zoo.runtime.errors import InputError
@@ -20,6 +21,12 @@ Plots = Annotated[
     Argument(
         help="A plot table, a raster of labels, a study.toml or a task.json.", metavar="PLOTS"
     ),
+]
+
+
+DryRun = Annotated[
+    bool,
+    Option("--dry-run", help="Only check the inputs, and estimate the time, memory and disk."),
 ]
 
 
@@ -59,10 +66,15 @@ def demo(
 def run(
     plots: Plots,
     out: Annotated[Path | None, Option(help="The study folder.", metavar="DIR")] = None,
+    dry_run: DryRun = False,
     **options: Any,
 ) -> None:
     """Validate a model, map it with intervals, sum it over zones, and write the report."""
-    print_study(zoo.run(plots, **(options | {"out": out} if out else options)))
+    options |= {"out": out} if out else {}
+    if dry_run:
+        print_dry_run(zoo.estimate_run, plots, **options)
+    else:
+        print_study(zoo.run(plots, **options))
 
 
 @app.command()
@@ -92,24 +104,27 @@ def predict(
             metavar="FILE",
         ),
     ],
+    dry_run: DryRun = False,
     **options: Any,
 ) -> None:
     """Apply a saved model to rasters, to a table, or to rasters at a table's points."""
     from zoo.data.tables import is_table
 
     overwrite = options.pop("overwrite")
-    check_output(out, overwrite, [model, *inputs])
+    check_output(out, overwrite, _files_of(model, *inputs, options.get("mask")))
     tabular = [each for each in inputs if is_table(each)]
     if unused := options.keys() & ({"mask", "dates"} if tabular else {"x", "y", "crs", "time"}):
         raise InputError(
             f"--{min(unused)} does not apply to {(tabular or inputs)[0]}. Leave it out."
         )
-    if not tabular:
+    if len(tabular) > 1:
+        raise InputError(f"{tabular[0]} and {tabular[1]} are both tables. Give one at a time.")
+    if dry_run:
+        print_dry_run(zoo.estimate_predict, model, inputs, out, overwrite=overwrite, **options)
+    elif not tabular:
         written = zoo.predict_raster(model, inputs, out, overwrite=overwrite, **options)
         over = f" over {len(written.dates):,} dates" * (len(written.dates) > 1)
         print(f"Wrote {out}: {', '.join(written.bands)} for {written.mapped_cells:,} cells{over}.")
-    elif len(tabular) > 1:
-        raise InputError(f"{tabular[0]} and {tabular[1]} are both tables. Give one at a time.")
     else:
         options["rasters"] = [each for each in inputs if each not in tabular]
         write_checked(lambda: zoo.predict_table(model, tabular[0], **options), out, overwrite, [])
@@ -127,7 +142,8 @@ def extract(
 ) -> None:
     """Add the rasters' values to a plot table: at each point, or over a circle or polygon."""
     overwrite, rasters = options.pop("overwrite"), options.pop("rasters", [])
-    write_checked(lambda: zoo.extract(plots, rasters, **options), out, overwrite, [plots])
+    inputs = _files_of(plots, *rasters, options.get("mask"))
+    write_checked(lambda: zoo.extract(plots, rasters, **options), out, overwrite, inputs)
 
 
 @app.command()
@@ -175,6 +191,14 @@ def models(
     ]
     print_table(["model", "from", "what it is"], rows, numeric=False)
     print(f"\nOptimizers: {', '.join(sorted(registered(OPTIMIZERS)))}.")
+
+
+def _files_of(*entries: Path | str | None) -> list[Path]:
+    from zoo.data.series import files_named
+    from zoo.data.sources import split_name
+
+    paths = [split_name(each)[1] for each in entries if each]
+    return [Path(file) for path in paths for file in files_named(path) or [path]]
 
 
 def write_checked(make_table: Any, out: Path, overwrite: bool, inputs: list[Path]) -> None:

@@ -1,5 +1,6 @@
 """A fitted model as a weighted sum of simple ones, which can be explained and refitted."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,11 +18,15 @@ from zoo.trees.merging import can_merge, merge_forests
 
 @dataclass(frozen=True)
 class Part:
-    """A fitted model and its weight. `member` names it where the weight is a share of a blend."""
+    """A fitted model and its weight. `member` names it where the weight is a share of a blend.
+
+    With `most_plots`, it trains on a random sample of so many.
+    """
 
     model: Any
     weight: float = 1.0
     member: str | None = None
+    most_plots: int | None = None
 
 
 def simple_parts(model: Any) -> list[Part]:
@@ -29,10 +34,23 @@ def simple_parts(model: Any) -> list[Part]:
     if not isinstance(model, Composite):
         return [Part(model)]
     return [
-        Part(inner.model, outer.weight * inner.weight, outer.member or inner.member)
+        Part(
+            inner.model,
+            outer.weight * inner.weight,
+            outer.member or inner.member,
+            outer.most_plots or inner.most_plots,
+        )
         for outer in model.parts()
         for inner in simple_parts(outer.model)
     ]
+
+
+def at_most(count: int | None, rows: np.ndarray, seed: int = 0) -> np.ndarray:
+    """The rows, or a random sample of so many. Under one seed, samples overlap all they can."""
+    if count is None or len(rows) <= count:
+        return rows
+    lots = np.random.default_rng(seed).random(rows.max() + 1)[rows]
+    return rows[np.sort(np.argpartition(lots, count)[:count])]
 
 
 def unclipped(model: Any) -> tuple[Any, float]:
@@ -59,11 +77,16 @@ def refit(parts: Sequence[Part], frame: pd.DataFrame, y: np.ndarray) -> Weighted
         if isinstance(part.model, Underlies)
     }
     left = y + sum(parts[i].weight * (term.leaves(frame, y) - y) for i, term in under.items())
+
+    def above(part: Part) -> Any:
+        if part.most_plots is None:
+            return refitted(part.model, frame, left)
+        # Other rows get another sample, since its luck is part of the model's variance.
+        rows = at_most(part.most_plots, np.arange(len(y)), zlib.crc32(y.tobytes()))
+        return refitted(part.model, frame.iloc[rows], left[rows])
+
     return WeightedSum(
-        [
-            replace(part, model=under.get(place) or refitted(part.model, frame, left))
-            for place, part in enumerate(parts)
-        ]
+        [replace(part, model=under.get(place) or above(part)) for place, part in enumerate(parts)]
     )
 
 

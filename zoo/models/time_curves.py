@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from sklearn.preprocessing import PolynomialFeatures
 
 from zoo.data.dates import decimal_years
 from zoo.data.schema import PLACE, TIME, has_place
@@ -86,9 +85,16 @@ def place_controls(frame: pd.DataFrame) -> np.ndarray:
     """A cubic surface in `_x` and `_y`, or no column without them."""
     if not has_place(frame):
         return np.empty((len(frame), 0))
-    place = frame[list(PLACE)].astype(float)
-    standard = ((place - place.mean()) / place.std()).fillna(0).to_numpy()
-    return PolynomialFeatures(3, include_bias=False).fit_transform(standard)
+    x, y = (_standardised(frame[name].to_numpy(float)) for name in PLACE)
+    xx, yy = x * x, y * y
+    return np.column_stack([x, y, xx, x * y, yy, xx * x, xx * y, x * yy, yy * y])
+
+
+def _standardised(values: np.ndarray) -> np.ndarray:
+    """With 0 for a gap."""
+    known = values[~np.isnan(values)]
+    spread = known.std(ddof=1) if len(known) > 1 else 0
+    return np.nan_to_num((values - known.mean()) / spread) if spread else np.zeros(len(values))
 
 
 def left_by(controls: np.ndarray, values: np.ndarray) -> np.ndarray:

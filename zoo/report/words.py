@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 _SCALES = ((1e12, "trillion"), (1e9, "billion"), (1e6, "million"))
+_DURATIONS = ((86_400, "days"), (3600, "h"), (60, "min"))
 
 
 def number(value: Any, digits: int = 4, like: float | None = None) -> str:
@@ -24,6 +25,17 @@ def scaled(size: float, unit: Any) -> tuple[float, str]:
 def amount(value: float, unit: Any) -> str:
     factor, unit = scaled(abs(value), unit)
     return f"{number(value / factor)} {unit}".strip()
+
+
+def size_of(n_bytes: float) -> str:
+    n_bytes = float(f"{n_bytes:.2g}")
+    power = min(int(math.log10(max(n_bytes, 1000))) // 3, 5)
+    return f"{number(n_bytes / 1000**power, 2)} {'kMGTP'[power - 1]}B"
+
+
+def duration(seconds: float) -> str:
+    factor, unit = next(((f, unit) for f, unit in _DURATIONS if seconds >= 1.6 * f), (1, "s"))
+    return f"{number(seconds / factor, 2, max(seconds / factor, 1))} {unit}"
 
 
 def with_interval(row: Any, column: str) -> str:

@@ -161,9 +161,7 @@ class Plan:
         except ZooError, MemoryError:
             raise
         except Exception as error:  # each library has errors of its own
-            remedy = "Check --set." if self.settings.params else "Choose another with --models."
-            cause = str(error).strip()
-            raise InputError(f"The model cannot be fitted ({cause}). {remedy}") from error
+            raise self.cannot_fit(str(error)) from error
         model.scheme_ = self.folds.scheme if self.folds.labels is not None else "kNNDM"
         if summarise_choices(model).get("own_model_weights") == {}:
             warn(
@@ -173,6 +171,10 @@ class Plan:
         if len(self.candidates) > 1:
             log.info(f"Chose {self.chosen_name(model)}.")
         return model
+
+    def cannot_fit(self, cause: str) -> InputError:
+        remedy = "Check --set." if self.settings.params else "Choose another with --models."
+        return InputError(f"The model cannot be fitted ({cause.strip()}). {remedy}")
 
     def chosen_name(self, model: Calibrated) -> str:
         first, *others = self.candidates

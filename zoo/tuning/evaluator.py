@@ -155,4 +155,5 @@ class Evaluator:
 
 def _identity(request: Request) -> tuple[Any, ...]:
     rival = request.rival and request.rival.predictions
-    return request.member.model, request.member.counts, request.settings, rival
+    member = request.member
+    return member.model, member.counts, member.most_plots, request.settings, rival

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from zoo.models.abilities import scores_stages
+from zoo.models.parts import at_most
 from zoo.models.trial_fold import TrialFold
 from zoo.runtime.threads import one_blas_thread
 from zoo.tuning.member import TREES, Member
@@ -20,14 +21,14 @@ class SharedFolds:
 
     def __init__(self, token: str, frame: pd.DataFrame, y: np.ndarray, folds: Folds) -> None:
         self._content = token, frame, y, folds
-        self._made: dict[int, TrialFold] = {}
+        self._made: dict[tuple[int, int | None], TrialFold] = {}
 
-    def __getitem__(self, fold: int) -> TrialFold:
+    def rows(self, fold: int, most_plots: int | None) -> TrialFold:
         _, frame, y, folds = self._content
-        if fold not in self._made:
-            train, test = folds.splits[fold]
-            self._made[fold] = TrialFold(frame.iloc[train], y[train], frame.iloc[test])
-        return self._made[fold]
+        if (key := (fold, most_plots)) not in self._made:
+            train, test = at_most(most_plots, folds.splits[fold][0]), folds.splits[fold][1]
+            self._made[key] = TrialFold(frame.iloc[train], y[train], frame.iloc[test])
+        return self._made[key]
 
     def test_targets(self, fold: int) -> np.ndarray:
         _, _, y, folds = self._content
@@ -54,7 +55,7 @@ def fit_fold(folds: SharedFolds, task: tuple[Any, ...]) -> np.ndarray | str:
     that trains as it goes is stopped once more trees no longer help.
     """
     member: Member = task[0]
-    settings, fold, n_stages = task[1], folds[task[2]], task[3]
+    settings, fold, n_stages = task[1], folds.rows(task[2], member.most_plots), task[3]
 
     def predict() -> np.ndarray:
         counts = member.counts or ((settings[TREES],) if TREES in settings else ())

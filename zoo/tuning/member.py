@@ -28,12 +28,16 @@ class Member:
         The numbers of trees that each fit is scored at. They are then no part of `space`.
     start
         The model's own settings, where they lie in the space.
+    most_plots
+        Each fit trains on a sample of at most so many. Its errors on the folds are then like
+        those of the last fit, and every plot is still tested.
     """
 
     model: FrameRegressor
     space: Distributions
     counts: tuple[int, ...]
     start: dict[str, Any]
+    most_plots: int | None = None
 
     @classmethod
     def of(

@@ -14,6 +14,7 @@ import pandas as pd
 from zoo.models.spaces import Distributions
 from zoo.runtime.errors import InputError
 from zoo.runtime.progress import progress
+from zoo.tuning.member import Member
 from zoo.tuning.optimizers import make_sampler
 
 BATCH = 4
@@ -85,6 +86,17 @@ class Search:
             bests = [trial.best for trial in trials]
             total = min(total, bests.index(bests[-1]) + 1 + self.patience)
         return max(0, total - len(trials))
+
+
+@dataclass(frozen=True)
+class PlannedSearch:
+    """What a model's `planned_search(frame, y)` tells a dry run. Unset folds follow the study's."""
+
+    members: dict[str, Member]
+    search: Search
+    shortcuts: bool
+    n_folds: int | None = None
+    kriges: bool = False
 
 
 def _new_study(sampler: Any) -> Any:

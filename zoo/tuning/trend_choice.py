@@ -123,10 +123,11 @@ def _probe(
     encoder, place = Encoder.learn(schema, frame), [name for name in PLACE if name in frame]
 
     def matrix(rows: pd.DataFrame) -> np.ndarray:
-        return np.hstack([encoder.matrix(rows, np.float64), rows[place].to_numpy(float)])
+        return np.column_stack([encoder.matrix(rows, np.float64), *(rows[name] for name in place)])
 
     spread = y.std() or 1.0
     settings = {**_PROBE, "num_threads": 1, "verbose": -1, "force_col_wise": True}
     rows = lightgbm.Dataset(matrix(frame), (y - mean) / spread)
-    trees = lightgbm.train(settings, rows, _PROBE_TREES)
+    # Or it writes the trees as text, and reads them again.
+    trees = lightgbm.train(settings, rows, _PROBE_TREES, keep_training_booster=True)
     return lambda rows: mean + spread * np.asarray(trees.predict(matrix(rows), num_threads=1))

@@ -15,7 +15,7 @@ from zoo.runtime.errors import InputError
 from zoo.runtime.threads import one_blas_thread
 from zoo.tuning.evaluator import Evaluator, Outcome, Request
 from zoo.tuning.member import Member
-from zoo.tuning.search import Search, Trial
+from zoo.tuning.search import PlannedSearch, Search, Trial
 from zoo.validation.folds import Folds, make_folds
 
 INNER_FOLDS = 5
@@ -117,6 +117,11 @@ class Tuned(FrameRegressor):
             self.optimizer, self.n_trials, self.patience, self.time_limit, self.random_state
         )
         return Recipe(member, search, self.cv, self.shortcuts)
+
+    def planned_search(self, frame: pd.DataFrame, y: np.ndarray) -> PlannedSearch:
+        recipe = self._recipe(y)
+        member, folds = recipe.member, recipe.cv if isinstance(recipe.cv, int) else None
+        return PlannedSearch({"tuned": member}, recipe.search, recipe.shortcuts, folds)
 
     def _fit(self, frame: pd.DataFrame, y: np.ndarray) -> None:
         recipe = self._recipe(y)

@@ -39,7 +39,10 @@ class Kriging:
 
     def among(self, points: np.ndarray) -> Kriging:
         """The kriging of only the residuals at these points."""
-        kept = KDTree(points).query(self.points)[0] < 1e-3
+        kept = (
+            KDTree(points, balanced_tree=False).query(self.points, distance_upper_bound=1e-3)[0]
+            < 1e-3
+        )
         if not kept.any():
             return replace(self, residuals=np.zeros(len(kept)))
         return replace(self, points=self.points[kept], residuals=self.residuals[kept])

@@ -97,6 +97,9 @@ class ResNetRegressor(FrameRegressor):
     def reserved_columns(self) -> tuple[str, ...]:  # type: ignore[override]
         return PLACE if self.place else ()
 
+    def settings_for(self, n_plots: int) -> dict[str, Any]:
+        return {"epochs": self._settings(n_plots)["epochs"]}
+
     def search_space(self, n_plots: int) -> Space:
         return {
             "learning_rate": (0.002, 0.05, "log"),

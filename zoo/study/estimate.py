@@ -1,0 +1,352 @@
+"""A dry run: the checks of a study or a prediction, and what it will take on this machine."""
+
+import io
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from zoo.assessment import perturbation
+from zoo.data.cube_writer import check_cube_grid
+from zoo.data.tables import Table, check_table_suffix, is_table
+from zoo.mapping.costs import MapCost, map_cost
+from zoo.mapping.map_files import CUBES, outputs_of
+from zoo.mapping.predictor import Predictor
+from zoo.mapping.rasters import opened_map
+from zoo.mapping.tables import rows_to_predict
+from zoo.models.adapter import adapt, adapt_all
+from zoo.models.parts import bayesian_core
+from zoo.models.spatial import is_spatial
+from zoo.report.words import size_of
+from zoo.runtime.cluster import on_this_machine, with_scheduler
+from zoo.runtime.errors import InputError, warn
+from zoo.runtime.files import PathLike
+from zoo.runtime.measuring import Span, free_disk, memory_in_use, memory_of_machine, span, timed
+from zoo.runtime.outputs import check_outputs
+from zoo.runtime.progress import hidden_progress, log
+from zoo.runtime.threads import job_limit, thread_count
+from zoo.study import folder
+from zoo.study.jobs import checked_plan, study_outputs
+from zoo.study.plan import Plan
+from zoo.study.settings import EFFORT_FOLDS
+from zoo.tuning.costs import Cost, Costs
+
+type Range = tuple[float, float]
+# What timing small pieces cannot see, such as caches and other settings in later trials.
+_MARGIN = span(0.75, 1.3)
+_FIGURES, _PROBED_CELLS, _TIMED_ROWS = span(10, 30), span(4096, 20_000), 20_000
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """What a job will work on, and what it will take. A pair is the least and the most expected.
+
+    Attributes
+    ----------
+    steps
+        The seconds of each step on `threads` idle cores of this machine. `seconds` is their sum.
+    memory
+        The most bytes in use at once, by all processes together.
+    disk, output
+        The bytes on disk at the fullest, and at the end. `free_disk` is the room there is now.
+    rows, dropped
+        The plots or table rows that will be used, and the others by reason.
+    grid, mapped_cells
+        The map's rows and columns, and the cells that will get a value, over all `dates`.
+    """
+
+    steps: dict[str, Range]
+    threads: int
+    memory: Range
+    disk: Range
+    output: Range
+    free_disk: int
+    features: tuple[str, ...]
+    rows: int | None = None
+    dropped: dict[str, int] = field(default_factory=dict)
+    models: tuple[str, ...] = ()
+    folds: str | None = None
+    grid: tuple[int, int] | None = None
+    mapped_cells: Range | None = None
+    dates: tuple[str, ...] = ()
+
+    @property
+    def seconds(self) -> Range:
+        return _pair(np.sum([*self.steps.values()], axis=0))
+
+
+@with_scheduler
+def estimate_run(
+    plots: PathLike | pd.DataFrame,
+    *,
+    jobs: int | None = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> Estimate:
+    """Check the inputs of `run` as it would, and estimate its cost. Nothing is written."""
+    settings, shapes, files = study_outputs(plots, options)
+    check_outputs(files, overwrite, settings.input_files)
+    out, threads = Path(str(settings.out)), thread_count(jobs)
+    with job_limit(jobs):
+        reading, (plan, *_) = timed(partial(checked_plan, plots, settings, shapes))
+    # Whatever the small fits and their maps warn of need not hold for the real ones.
+    with _measuring(), warnings.catch_warnings(action="ignore"):
+        study, (figure, picture) = _Study(plan, threads), _figure_cost(plan)
+        steps = {
+            "fitting": study.fitting(),
+            "validating": study.validating(),
+        }
+        mapping, table_bytes = study.map_cost(), study.table_bytes()
+        output = study.size + table_bytes + _FIGURES * picture * span(0.5, 2.5)
+        # The folds' results are kept on disk, so that the study can resume.
+        disk, memory = output + study.held * span(0, 2), study.memory()
+        if mapping:
+            steps |= {"mapping": mapping.seconds, "totals": study.totals(mapping)}
+            maps = 2 if len(plan.dates) > 1 else 0  # of the change and of the trend
+            finished = mapping.finished * (1 + span(0, 2 * maps) / mapping.n_dates)
+            suffix = Path(folder.map_name(plan.dates)).suffix
+            disk += mapping.disk(suffix) + finished - mapping.finished
+            output, memory = output + finished, memory + mapping.memory(threads)
+        steps["report"] = _FIGURES * figure * span(1, 2) + study.explaining()
+    # Scoring and writing the predictions go over all plots, much as reading them does.
+    estimate = _estimate(reading * span(1, 3), steps, threads, memory, disk, output, out)
+    return replace(
+        _with_map(estimate, mapping, plan.dates),
+        features=tuple(plan.settings.features),
+        rows=len(plan.y),
+        dropped={str(k): int(n) for k, n in plan.plots.dropped.value_counts().items()},
+        models=tuple(plan.candidates),
+        folds=plan.folds.scheme,
+    )
+
+
+@with_scheduler
+def estimate_predict(
+    model: Any,
+    inputs: Sequence[PathLike],
+    out: PathLike,
+    *,
+    jobs: int | None = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> Estimate:
+    """Check the inputs of `zoo predict` as it would, and estimate its cost. Nothing is written.
+
+    `inputs` are rasters, one table, or both. `options` are those of `predict_raster` or, with a
+    table, of `predict_table`.
+    """
+    inputs = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+    files, threads = [model] * isinstance(model, str | os.PathLike), thread_count(jobs)
+    if tables := [each for each in inputs if is_table(each)]:
+        check_table_suffix(out)
+        check_outputs({"": Path(out)}, overwrite, [*files, *inputs])
+        rasters = [each for each in inputs if each != tables[0]]
+        with _measuring():
+            return _of_table(model, tables[0], Path(out), threads, rasters=rasters, **options)
+    loading, predictor = timed(partial(Predictor, model, options.pop("missing", None), True))
+    with _measuring(), opened_map(predictor, inputs, out, **options) as (mapper, dates, paths):
+        outputs, folders = outputs_of(paths)
+        check_outputs(outputs, overwrite, [*files, *mapper.stack.files], folders)
+        if (suffix := paths[0].suffix.lower()) in CUBES:
+            check_cube_grid(mapper.stack.grid)
+        cost = map_cost(mapper, dates)
+        memory = memory_in_use() * span(0.7, 1.1) + cost.memory(threads)
+    steps, disk = {"mapping": cost.seconds}, cost.disk(suffix)
+    estimate = _estimate(
+        loading * span(1, 2), steps, threads, memory, disk, cost.finished, paths[0]
+    )
+    features = tuple(predictor.inputs.values())
+    return replace(_with_map(estimate, cost, dates), features=features)
+
+
+def _of_table(model: Any, table: PathLike, out: Path, threads: int, **options: Any) -> Estimate:
+    predictor = Predictor(model, options.pop("missing", None))
+    reading, rows = timed(partial(Table.read, table))
+    binding, (frame, wanted) = timed(partial(rows_to_predict, predictor, rows, **options))
+    count, some = int(wanted.sum()), frame[wanted][:_TIMED_ROWS]
+    predictor.predict(some[:100])
+    predicting, values = timed(partial(predictor.predict, some))
+    shown = pd.DataFrame(rows.rows[: len(some)]).reset_index(drop=True)
+    writing, text = timed(pd.concat([shown, pd.DataFrame(values.T)], axis=1).to_csv)
+    more = len(frame) / len(some)
+    size = len(text) * more * (span(0.8, 1.2) if out.suffix.lower() == ".csv" else span(0.1, 3))
+    memory = memory_in_use() * span(0.8, 1.1) + frame.size * span(0, 64)
+    steps = {"predicting": predicting * count / len(some) * span(0.7, 1.3)}
+    alone = (reading + binding) * span(1, 1.5) + writing * more * span(0.1, 1.5)
+    return replace(
+        _estimate(alone, steps, threads, memory, size, size, out),
+        features=tuple(predictor.inputs.values()),
+        rows=count,
+        dropped={"no value": len(frame) - count} if count < len(frame) else {},
+    )
+
+
+class _Study:
+    """The CPU seconds and the bytes of a study's steps, which follow those of `jobs.run`."""
+
+    def __init__(self, plan: Plan, threads: int) -> None:
+        self.plan, self.threads, self.rows = plan, threads, len(plan.y)
+        self.costs, self.model = Costs(plan.plots.X, plan.y, threads), adapt(plan.model)
+        self.n_folds = len(plan.folds.splits) if plan.folds.labels is not None else 10
+        self.cost = self.costs.of(self.model, self.rows, self.n_folds)
+        if self.cost.error:
+            raise plan.cannot_fit(self.cost.error)
+        # Around the cheapest model, what is timed is the calibration itself.
+        self.calibration = self.costs.simple(
+            plan.calibrated().set_params(estimator="ols"), self.rows
+        )
+        self.held = self.cost.held + 32 * self.rows * (len(plan.baselines) + len(plan.candidates))
+        self.size = self.cost.size * span(0.1, 1) + self.calibration.size * span(0.3, 1)
+
+    def fitting(self) -> Span:
+        return self._calibrated(self.rows, min(10, self.n_folds))
+
+    def validating(self) -> Span:
+        plan, inner = self.plan, EFFORT_FOLDS[self.plan.settings.effort][1]
+        inner = max(2, min(inner, self.n_folds - 1))
+        own = plan.folds.splits
+        splits = own + (plan.other_folds.splits if plan.other_folds else [])
+        trained = sum(len(train) for train, _ in splits) // len(splits)
+        seconds = len(splits) * self._calibrated(trained, inner)
+        seconds += sum(len(test) for _, test in splits) * self.cost.row
+        # Of several candidates, the scores of the choice serve only if it had the same folds.
+        several = len(plan.candidates) > 1 and (len(own) > 10 or plan.folds.labels is None)
+        trained = sum(len(train) for train, _ in own) // len(own)
+        for model in (plan.baselines | (adapt_all(plan.candidates) if several else {})).values():
+            cost = self.costs.of(model, trained, inner)
+            seconds += len(own) * cost.fit + sum(len(test) for _, test in own) * cost.row
+        return seconds + self._perturbed_rows() * self.cost.row
+
+    def map_cost(self) -> MapCost | None:
+        """That of the calibrated stand-in, and the real model's predictions on top."""
+        settings, example = self.plan.settings, self.cost.example
+        if not settings.rasters:
+            return None
+        cost = self._mapped_by(self.calibration.example or self.plan.calibrated().fit(*self._data))
+        if example is not None and is_spatial(example):
+            return replace(cost, predicting=cost.predicting + self._mapped_by(example).predicting)
+        return replace(cost, predicting=cost.predicting + self.cost.row * cost.cells)
+
+    def totals(self, mapping: MapCost) -> Span:
+        """Summing reads the map again, and so do the change and the trend between dates."""
+        passes = span(0.3, 1) if mapping.n_dates == 1 else span(0.5, 6)
+        seconds = passes * (mapping.writing + mapping.reading) + self.calibration.fit * span(0, 2)
+        example = self.cost.example
+        if example is not None and bayesian_core(example):
+            return seconds
+        probes = np.minimum(_PROBED_CELLS * min(mapping.n_dates, 12), mapping.cells)
+        return seconds + self.plan.settings.n_refits * (self.cost.refit + probes * self.cost.row)
+
+    def explaining(self) -> Span:
+        """Sampled SHAP values predict 64 rows for each feature of each of 300 plots."""
+        if self.cost.example is not None and is_spatial(self.cost.example):
+            return min(self.rows, 600) * self.cost.row * span(1, 4)
+        rows = min(self.rows, 300) * 64 * len(self.plan.settings.features)
+        return rows * self.cost.row * span(0.2, 2)
+
+    def table_bytes(self) -> Span:
+        """Of predictions.csv: three numbers at full precision, the observation, and two counts."""
+        return sum(len(test) for _, test in self.plan.folds.splits) * span(40, 90)
+
+    def memory(self) -> Span:
+        """Each process has the libraries, its folds' copies of the plots, and a model or three."""
+        plots = self.rows * self.plan.plots.X.shape[1] * 8
+        own = memory_in_use() + 12 * plots + 3 * self.cost.held + 6 * self.cost.size[1]
+        return span(0.8 * memory_in_use(), self.threads * (1.25 * own) + 3 * self.held)
+
+    @property
+    def _data(self) -> tuple[pd.DataFrame, np.ndarray]:
+        return self.plan.plots.X, self.plan.y
+
+    def _calibrated(self, rows: int, folds: int) -> Span:
+        cost: Cost = self.costs.of(self.model, rows, folds)
+        seconds = cost.fit + self.calibration.fit * span(0.3, 1)
+        return (
+            seconds if cost.validates else seconds + self.costs.validation(self.model, rows, folds)
+        )
+
+    def _perturbed_rows(self) -> int:
+        features, example = len(self.plan.settings.features), self.cost.example
+        runs, shuffles, most = perturbation.RUNS, perturbation.SHUFFLES, perturbation.MOST_ROWS
+        if example is not None and is_spatial(example):
+            runs, shuffles, most = *[perturbation.SPATIAL_RUNS] * 2, perturbation.MOST_SPATIAL_ROWS
+        sizes = len(perturbation.NOISE) + len(perturbation.MISSING)
+        return min(self.rows, most) * (1 + sizes * runs + (2 + shuffles) * features)
+
+    def _mapped_by(self, model: Any) -> MapCost:
+        settings, name = self.plan.settings, folder.map_name(self.plan.dates)
+        predictor = Predictor(model, None, applicability=True)
+        options = {"dates": settings.dates, "mask": settings.mask, "nodata": settings.nodata}
+        with opened_map(predictor, settings.rasters, name, **options) as (mapper, dates, _):
+            if Path(name).suffix in CUBES:
+                check_cube_grid(mapper.stack.grid)
+            return map_cost(mapper, dates)
+
+
+@contextmanager
+def _measuring() -> Iterator[None]:
+    """On one thread, since idle threads spin, and that counts as CPU time."""
+    log.info("Timing small pieces of the work.")
+    with on_this_machine(), job_limit(1), hidden_progress():
+        yield
+
+
+def _figure_cost(plan: Plan) -> tuple[float, int]:
+    """The seconds and the bytes of one of the report's figures."""
+    from zoo.report.residuals import plot_observed_predicted
+
+    y = plan.y[:_TIMED_ROWS]
+    table = pd.DataFrame({"observed": y, "prediction": y[::-1], "lower": y, "upper": y})
+    draw = lambda: plot_observed_predicted(table, "").savefig(png, format="png")  # noqa: E731
+    for _ in range(2):  # the first loads fonts
+        png = io.BytesIO()
+        seconds = timed(draw)[0]
+    return seconds, png.tell()
+
+
+def _estimate(
+    alone: Span,
+    shared: dict[str, Span],
+    threads: int,
+    memory: Span,
+    disk: Span,
+    output: Span,
+    out: Path,
+) -> Estimate:
+    """From the CPU seconds that one core does `alone`, and those of the steps that cores share."""
+    cores = min(threads, os.process_cpu_count() or 1)
+    # Some cores wait at the end of each round of tasks.
+    speeds = span(cores, cores**0.7)
+    steps = {"inputs and outputs": alone} | {k: v * _MARGIN / speeds for k, v in shared.items()}
+    free = free_disk(out)
+    needs = f"{size_of(disk[0])} to {size_of(disk[1])} of disk, and {out} has {size_of(free)} free"
+    if disk[0] > free:
+        raise InputError(f"The job needs {needs}. Make room, or choose another --out.")
+    if disk[1] > free:
+        warn(f"The job may fill the disk: it needs {needs}.")
+    if memory[1] > memory_of_machine():
+        warn(
+            f"The job may need {size_of(memory[1])} of memory, and this machine has "
+            f"{size_of(memory_of_machine())}. Fewer --jobs need less."
+        )
+    seconds = {name: _pair(each) for name, each in steps.items()}
+    return Estimate(seconds, threads, _pair(memory), _pair(disk), _pair(output), free, ())
+
+
+def _with_map(estimate: Estimate, cost: MapCost | None, dates: Sequence[Any]) -> Estimate:
+    if cost is None:
+        return estimate
+    grid, named = cost.layout.grid, tuple(str(date) for date in dates if date)
+    cells = _pair(cost.cells.round())
+    return replace(estimate, grid=(grid.height, grid.width), mapped_cells=cells, dates=named)
+
+
+def _pair(values: Span) -> Range:
+    return float(values[0]), float(values[1])
