@@ -90,7 +90,7 @@ class AutoRegressor(Ensemble):
         most = by_effort(self.most_plots, self.effort, *MOST_PLOTS)
         if not (isinstance(most, int | np.integer) and most >= 100):
             raise InputError(f"most_plots cannot be {most!r}. Give a whole number from 100.")
-        members = _portfolio(min(len(frame), most), self._uses_place(frame), self.random_state)
+        members = _portfolio(min(len(frame), int(most)), self._uses_place(frame), self.random_state)
         if GROUP in frame and 1 < frame[GROUP].nunique() <= len(frame) / 2:
             # A blend takes only its means, which a short chain gives.
             brief = {"chains": 1, "draws": 200, "warmup": 50, "doublings": None}

@@ -66,7 +66,7 @@ class MapCost:
         if suffix == ".nc":
             return self.finished + plain
         # GDAL makes a COG's overviews, a third of its cells, in a plain file too.
-        tiles = plain / self.n_dates * span(1, 1.4) * (suffix not in (MOSAIC, ".zarr"))
+        tiles = plain / self.n_dates * span(1, 1.6) * (suffix not in (MOSAIC, ".zarr"))
         return self.finished + tiles
 
 
@@ -82,7 +82,7 @@ def map_cost(mapper: Mapper, dates: Sequence[Date | None]) -> MapCost:
         date, window = dates[number // len(windows)], windows[number % len(windows)]
         mapper.go_to(date)
         seconds, wanted = timed(partial(mapper.wanted, date, window))
-        seen.append((seconds, wanted.size, np.count_nonzero(wanted)))
+        seen.append((seconds, wanted.size, int(wanted.sum())))
         found += [(date, window)] * bool(wanted.any())
         slow = len(seen) >= _FEWEST_BLOCKS and sum(each[0] for each in seen) > _SECONDS_TO_READ
         if found and (slow or len(seen) >= _MOST_BLOCKS):

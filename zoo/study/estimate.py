@@ -283,7 +283,7 @@ class _Study:
     def _mapped_by(self, model: Any) -> MapCost:
         settings, name = self.plan.settings, folder.map_name(self.plan.dates)
         predictor = Predictor(model, None, applicability=True)
-        options = {"dates": settings.dates, "mask": settings.mask, "nodata": settings.nodata}
+        options = settings.model_dump(include={"dates", "mask", "nodata"})
         with opened_map(predictor, settings.rasters, name, **options) as (mapper, dates, _):
             if Path(name).suffix in CUBES:
                 check_cube_grid(mapper.stack.grid)
@@ -304,11 +304,13 @@ def _figure_cost(plan: Plan) -> tuple[float, int]:
 
     y = plan.y[:_TIMED_ROWS]
     table = pd.DataFrame({"observed": y, "prediction": y[::-1], "lower": y, "upper": y})
-    draw = lambda: plot_observed_predicted(table, "").savefig(png, format="png")  # noqa: E731
-    for _ in range(2):  # the first loads fonts
-        png = io.BytesIO()
-        seconds = timed(draw)[0]
-    return seconds, png.tell()
+
+    def draw() -> int:
+        plot_observed_predicted(table, "").savefig(png := io.BytesIO(), format="png")
+        return png.tell()
+
+    draw()  # the first loads fonts
+    return timed(draw)
 
 
 def _estimate(
