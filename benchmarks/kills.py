@@ -73,7 +73,8 @@ def kill_again_and_again(command, name, unbroken, seconds, kills, random):
             if not left:
                 break
     print(
-        f"zoo {command.split()[0]}: {kills} kills, {resumed} runs went on from earlier work, and all {finished} results equal the unbroken one."
+        f"zoo {command.split()[0]}: {kills} kills, {resumed} runs went on from earlier work, "
+        f"and all {finished} results equal the unbroken one."
     )
 
 
