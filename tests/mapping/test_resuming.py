@@ -98,7 +98,8 @@ def test_a_second_run_on_one_output_is_refused(values, tmp_path):
     assert (tmp_path / "m.tif").read_text() == "the first run's"
 
 
-def test_a_kill_among_the_last_renames_needs_no_overwrite(values, monkeypatch, tmp_path):
+def test_a_stop_among_the_last_renames_brings_the_old_maps_back(values, monkeypatch, tmp_path):
+    zoo.predict_raster(line(5), "a_{year}.tif", "m_{year}.tif")
     replace = type(tmp_path).replace
 
     def failing(path, target):
@@ -108,9 +109,19 @@ def test_a_kill_among_the_last_renames_needs_no_overwrite(values, monkeypatch, t
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(type(tmp_path), "replace", failing)
-        zoo.predict_raster(line(), "a_{year}.tif", "m_{year}.tif")
-    zoo.predict_raster(line(), "a_{year}.tif", "m_{year}.tif")
-    np.testing.assert_allclose(read("m_{year}.tif"), 1 + 2 * values, rtol=1e-6)
+        zoo.predict_raster(line(), "a_{year}.tif", "m_{year}.tif", overwrite=True)
+    np.testing.assert_allclose(read("m_{year}.tif"), 1 + 5 * values, rtol=1e-6)
+
+
+def test_a_damaged_tile_is_made_again(values, monkeypatch, tmp_path):
+    def work():
+        return zoo.predict_raster(line(), "a_{year}.tif", "m_{year}.vrt", jobs=1)
+
+    blocks_mapped(monkeypatch, work, stop_after=90)
+    next(tmp_path.rglob("r0_c64.tif")).write_bytes(b"")
+    next(tmp_path.rglob("*r0_c128.json")).write_bytes(b"")
+    work()
+    np.testing.assert_allclose(read("m_{year}.vrt"), 1 + 2 * values, rtol=1e-6)
 
 
 def test_a_folder_of_other_files_is_never_replaced(values, tmp_path):

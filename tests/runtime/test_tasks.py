@@ -5,6 +5,7 @@ import time
 import pytest
 
 from zoo.runtime import tasks
+from zoo.runtime.records import keeping_records
 from zoo.runtime.threads import thread_count
 
 
@@ -53,3 +54,14 @@ def test_threads_run_only_a_little_ahead_of_the_reader():
     next(results)
     results.close()
     assert len(started) <= 5
+
+
+def test_a_failure_is_tried_again_and_what_followed_it_too(tmp_path):
+    def job(first, second):
+        with keeping_records(tmp_path / "records"):
+            steps = [lambda _: first, lambda _: second]
+            return [tasks.map_on_processes(each, [0], "", jobs=1)[0] for each in steps]
+
+    assert job("No space left on device", 1) == ["No space left on device", 1]
+    assert job(5, 2) == [5, 2]
+    assert job(None, None) == [5, 2]

@@ -111,8 +111,8 @@ def predict(
     from zoo.data.tables import is_table
 
     overwrite = options.pop("overwrite")
-    check_output(out, overwrite, _files_of(model, *inputs, options.get("mask")))
-    tabular = [each for each in inputs if is_table(each)]
+    if tabular := [each for each in inputs if is_table(each)]:  # a map checks its own names
+        check_output(out, overwrite, _files_of(model, *inputs))
     if unused := options.keys() & ({"mask", "dates"} if tabular else {"x", "y", "crs", "time"}):
         raise InputError(
             f"--{min(unused)} does not apply to {(tabular or inputs)[0]}. Leave it out."

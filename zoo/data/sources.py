@@ -147,8 +147,15 @@ def anchored(entry: Any, folder: Path) -> Any:
         return entry
     name, path = split_name(entry)
     if path.startswith("/vsi") or (":" in path and not (folder / path).exists()):
-        # A URL, or one of GDAL's own forms.
-        return entry
+        if "://" in path:
+            return entry
+
+        def absolute(part: re.Match) -> str:
+            return str(folder / part[0]) if (folder / part[0]).is_file() else part[0]
+
+        # One of GDAL's own forms, with a file in it: netcdf:FILE:name, or /vsizip/FILE/name.
+        inner = r'(?<=/vsizip/)[^/].*?\.zip|(?<=[:"])[^:"]+'
+        return f"{name}=" * bool(name) + re.sub(inner, absolute, path)
     return f"{name}=" * bool(name) + os.path.abspath(folder / Path(path).expanduser())  # noqa: PTH100
 
 

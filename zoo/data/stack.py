@@ -125,10 +125,8 @@ class Stack:
 
     def __reduce__(self) -> tuple:
         """Another process opens the same files, and reads them as this one would."""
-        here, options = (
-            Path.cwd(),
-            self._opened_with | {"grid": self.grid if self._own_grid else None},
-        )
+        here, options = Path.cwd(), dict(self._opened_with)
+        options["grid"] = self.grid if self._own_grid else None
         options["mask"] = anchored(options["mask"], here)
         rasters = [anchored(each, here) for each in self.rasters]
         state = self._nodata, self.names, self._categorical, self.halo, self.most_values, self._date

@@ -5,14 +5,14 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 from urllib.request import Request, urlopen
 from uuid import uuid4
 
 import rasterio
 
 from zoo.runtime.files import PathLike
-
-_SIDECARS = (".aux.xml", ".msk", ".ovr"), (".prj", ".tfw", ".hdr", ".wld")
+from zoo.runtime.paths import parts_of
 
 
 def stamps_of(files: Iterable[PathLike]) -> list[Any]:
@@ -24,23 +24,25 @@ def _stamp(file: str) -> Any:
     path = Path(file)
     if path.is_dir():
         return [_of_a_file(each) for each in sorted(path.rglob("*"))]
-    if path.is_file():
-        beside = [Path(file + end) for end in _SIDECARS[0]]
-        beside += [path.with_suffix(end) for end in _SIDECARS[1]]
-        own = [_of_a_file(each) for each in (path, *beside) if each.is_file()]
-        if path.suffix.lower() != ".vrt":
-            return own
-        with rasterio.open(path) as dataset:
-            return own, stamps_of(dataset.files[1:])
-    file = file.removeprefix("/vsicurl/")
-    if file.startswith(("http://", "https://")):
-        with suppress(OSError), urlopen(Request(file, method="HEAD"), timeout=20) as answer:
-            if version := answer.headers["ETag"] or answer.headers["Last-Modified"]:
-                return file, version, answer.headers["Content-Length"]
-    # Such as netcdf:FILE:variable, or /vsizip/FILE/member.
-    inner = [part.strip('"') for part in file.split(":")[1:]]
-    inner += [str(each).removeprefix("/vsizip/") for each in path.parents]
-    return file, next((_of_a_file(Path(each)) for each in inner if Path(each).is_file()), uuid4())
+    if (url := file.removeprefix("/vsicurl/")).startswith(("http://", "https://")):
+        return _of_a_url(url)
+    # A reader of a GeoPackage writes to its -shm file too.
+    own = [each for each in parts_of([file]) if each.is_file() and not each.match("*-shm")]
+    stamps = sorted({*map(_of_a_file, own)}) or uuid4()
+    if path.suffix.lower() != ".vrt" or not path.is_file():
+        return stamps
+    with suppress(rasterio.RasterioIOError), rasterio.open(path) as dataset:
+        return stamps, stamps_of(each for each in dataset.files if each.startswith("/vsi"))
+    return uuid4()
+
+
+def _of_a_url(url: str) -> Any:
+    if urlsplit(url).path.lower().endswith(".vrt"):  # it says nothing of its sources
+        return uuid4()
+    with suppress(OSError), urlopen(Request(url, method="HEAD"), timeout=20) as answer:
+        if version := answer.headers["ETag"] or answer.headers["Last-Modified"]:
+            return url, version, answer.headers["Content-Length"]
+    return uuid4()
 
 
 def _of_a_file(path: Path) -> tuple:

@@ -26,6 +26,7 @@ def map_in_memory(mapper: Mapper, dates: Sequence[Date | None]) -> xarray.Datase
         values = _lazily(mapper, dates)
     elif cluster := current_cluster():
         values = _lazily(mapper, dates).compute(scheduler=cluster.client)
+        mapper.report(Counts(int(np.isfinite(values[:, 0]).sum())))
     else:
         found = [_window(mapper, date, stack.grid.whole) for date in counted(dates, "Mapping")]
         mapper.report(sum((counts for _, counts in found), Counts()))

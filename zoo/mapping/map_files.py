@@ -35,11 +35,12 @@ def write_map_files(
     overwrite: bool,
     inputs: Sequence[PathLike],
     identity: str | None,
+    out: Path,
 ) -> Counts:
-    """`paths` are one for each date, or one cube."""
+    """`paths` are one for each date, or one cube. `out` is how the user named them."""
     suffix, paths = paths[0].suffix.lower(), [path.absolute() for path in paths]
     outputs, folders = outputs_of(paths)
-    with whole_outputs(outputs, overwrite, inputs, identity, folders) as work:
+    with whole_outputs(outputs, overwrite, inputs, identity, folders, out) as work:
         if (work.kept / "moving").exists():  # some of its files have left
             shutil.rmtree(work.kept)
             work.kept.mkdir()

@@ -99,10 +99,19 @@ def predict_raster(
             from zoo.mapping.in_memory import map_in_memory
 
             return map_in_memory(mapper, when)
-        options = when, [*map(str, paths)], nodata, predictor.inputs, predictor.categorical, missing
+        options = (
+            when,
+            [*map(str, paths)],
+            nodata,
+            predictor.inputs,
+            predictor.categorical,
+            missing,
+            str(mask),
+        )
         identity = _identity(model, mapper, options) if _is_long(stack, when) else None
         model_file = [model] if isinstance(model, str | os.PathLike) else []
-        counts = write_map_files(mapper, when, paths, overwrite, stack.files + model_file, identity)
+        inputs = stack.files + model_file
+        counts = write_map_files(mapper, when, paths, overwrite, inputs, identity, Path(out))
     mapped = tuple(map(str, filter(None, when)))
     return Map(Path(out), predictor.outputs, counts.cells, counts.most_unseen, mapped)
 

@@ -56,7 +56,7 @@ class Tiles:
             (position, number)
             for position in positions
             for number in range(len(self.windows))
-            if not _counts_file(self._path(position, number)).exists()
+            if not _is_finished(self._path(position, number))
         ]
         if (cluster := current_cluster()) is None:
             for position, own in groupby(lacking, key=lambda tile: tile[0]):
@@ -64,7 +64,7 @@ class Tiles:
             return
         with progress("Mapping", len(lacking)) as advance:
             for done, _ in cluster.map(self, lacking):
-                if not _counts_file(self._path(*lacking[done])).exists():
+                if not _is_finished(self._path(*lacking[done])):
                     raise InputError(
                         f"A worker wrote in {self.folder}, but its file is not here. Give --out a "
                         "folder that this machine and the workers share, under the same path."
@@ -89,7 +89,9 @@ class Tiles:
                 if mapped := [(window, values) for window, values, each in found if each.cells]:
                     self._write(path, position, self.windows[number], mapped)
                 with written_whole(_counts_file(path)) as draft:
-                    draft.write_text(json.dumps(vars(counts)), encoding="utf-8")
+                    draft.write_text(
+                        json.dumps(vars(counts) | {"bytes": _size(path)}), encoding="utf-8"
+                    )
 
     def _write(
         self, path: Path, position: int, tile: Window, blocks: list[tuple[Window, np.ndarray]]
@@ -114,6 +116,18 @@ class Tiles:
 
 def _counts_file(tile: Path) -> Path:
     return tile.parent.parent / f"{tile.parent.name}-{tile.stem}.json"
+
+
+def _is_finished(tile: Path) -> bool:
+    """After a power cut, a file may have its name but not its content."""
+    try:
+        return json.loads(_counts_file(tile).read_text(encoding="utf-8"))["bytes"] == _size(tile)
+    except OSError, ValueError:
+        return False
+
+
+def _size(tile: Path) -> int | None:
+    return tile.stat().st_size if tile.exists() else None
 
 
 def _within(

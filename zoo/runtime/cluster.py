@@ -1,14 +1,17 @@
 """Running tasks on a Dask cluster. They are the same functions that run on one machine."""
 
+import json
 import os
 import pickle
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from functools import wraps
 from itertools import islice
+from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
@@ -40,6 +43,7 @@ class Cluster:
         It is sent as it is at its first use, so it must not change between calls.
         """
         from distributed import KilledWorker, as_completed
+        from distributed.comm import CommClosedError
 
         token, payload = self._send(function)
         waiting, numbers, finished = enumerate(items), {}, as_completed(loop=self.client.loop)
@@ -64,8 +68,13 @@ class Cluster:
                 "Workers of the cluster die on one task, most likely for lack of memory. Give each "
                 "2 GiB for each thread, and run the same command again."
             ) from error
+        except (CommClosedError, CancelledError) as error:
+            raise ZooError(
+                "The Dask scheduler has gone. Start it, and run the same command again."
+            ) from error
         finally:
-            self.client.cancel([*numbers])
+            with suppress(OSError):
+                self.client.cancel([*numbers])
 
     def call[Result](self, function: Callable[[], Result]) -> Result:
         ((_, result),) = self.map(_called, [function])
@@ -130,10 +139,11 @@ def _connected(address: str) -> Any:
         from distributed import Client
     except ImportError:
         raise InputError("--scheduler needs Dask. Install the extra: carbon-zoo[dask].") from None
-    where = {"scheduler_file" if os.path.isfile(address) else "address": address}  # noqa: PTH113
     try:
-        return Client(**where, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
-    except (OSError, ValueError) as error:
+        is_file = address.lower().endswith(".json") or Path(address).is_file()
+        found = json.loads(Path(address).read_bytes())["address"] if is_file else address
+        return Client(found, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+    except (OSError, ValueError, LookupError, TypeError) as error:
         raise InputError(
             f"No Dask scheduler answers at {address} ({error}). Give the address that `dask "
             "scheduler` prints, such as tcp://127.0.0.1:8786, or its scheduler file."
@@ -150,7 +160,15 @@ def _called[Result](function: Callable[[], Result]) -> Result:
     return function()
 
 
-def _run(token: str, payload: bytes, item: bytes, client_process: int) -> bytes:
+def _run(*task: Any) -> bytes:
+    try:
+        return _dumps(_result(*task))
+    except (ZooError, OSError) as error:
+        bare = type(error)(*error.args) if isinstance(error, ZooError) else OSError(str(error))
+    raise bare  # without its causes, which may not survive the way back
+
+
+def _result(token: str, payload: bytes, item: bytes, client_process: int) -> Any:
     """Each thread of a worker has its own copy of the function, with its own open files."""
     import distributed
 
@@ -161,4 +179,4 @@ def _run(token: str, payload: bytes, item: bytes, client_process: int) -> bytes:
     for old in [*functions][:-2]:
         del functions[old]
     with native_threads(1), thread_budget(1), hidden_progress():
-        return _dumps(functions[token](pickle.loads(item)))
+        return functions[token](pickle.loads(item))

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -37,15 +38,17 @@ def whole_outputs(
     inputs: Iterable[PathLike] = (),
     identity: str | None = None,
     folders: Iterable[str] = (),
+    pattern: Path | None = None,
 ) -> Iterator[Work]:
     """Files of the draft move to their `outputs`, by name, if the block ends without an error.
 
     The last output marks the whole as finished. Older outputs go, so that two runs never mix.
     Kept work outlives a failure if there is an `identity`, and only the same one meets it again.
-    `folders` names the outputs that are folders.
+    `folders` names the outputs that are folders. Runs that share a `pattern`, such as
+    map_{year}.tif, exclude each other, whichever of its files they write.
     """
     inputs, folders = list(inputs), set(folders)
-    home, shown = _home_of(outputs, folders)
+    home, shown = _home_of(outputs, folders, pattern)
     own = home / (identity or uuid4().hex)
     # A run that was killed while it moved its outputs may finish that.
     overwrite = overwrite or (own / _PUBLISHING).exists()
@@ -53,6 +56,11 @@ def whole_outputs(
     check = partial(_check_names, outputs, overwrite, inputs, folders)
     check()
     with _held(home, shown):
+        for path in outputs.values():
+            if nearest_existing(path.parent).stat().st_dev != home.stat().st_dev:
+                raise InputError(
+                    f"{path} is on another disk than {home.parent}. Keep --out on one."
+                )
         work = _cleared(home, own)
         try:
             yield work
@@ -95,8 +103,14 @@ def _check_names(
         (_check_folder if name in folders else check_output)(path, overwrite, inputs)
 
 
-def _home_of(outputs: Mapping[str, Path], folders: Collection[str]) -> tuple[Path, Path]:
+def _home_of(
+    outputs: Mapping[str, Path], folders: Collection[str], pattern: Path | None = None
+) -> tuple[Path, Path]:
     """The folder of the unfinished work, and the path that messages call the outputs by."""
+    if pattern and "{" in str(pattern):
+        folder = next(each for each in pattern.absolute().parents if "{" not in str(each))
+        name = re.sub(r"[{}/\\]", "", str(pattern.absolute().relative_to(folder)))
+        return folder / f"{UNFINISHED}-{name}", pattern
     last = [*outputs.values()][-1]
     shown = last.parent if len(outputs) > 1 and not folders else last
     return last.absolute().with_name(f"{UNFINISHED}-{last.name}"), shown
@@ -162,12 +176,14 @@ def _check_folder(path: Path, overwrite: bool, inputs: Iterable[PathLike]) -> No
 
 
 def _publish(draft: Path, outputs: Mapping[str, Path]) -> None:
-    for number, path in enumerate(reversed([*outputs.values()])):
-        if path.is_dir():
-            path.rename(draft / f".old-{number}")
-        elif len(outputs) > 1:  # a single file is replaced in one step
-            path.unlink(missing_ok=True)
-    for name, path in outputs.items():
-        if (draft / name).exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            (draft / name).replace(path)
+    """The old outputs leave, the mark first. After an error they come back."""
+    # A single file is replaced in one step.
+    old = [p for p in outputs.values() if p.is_dir() or (len(outputs) > 1 and p.exists())]
+    moves = [(path, draft / f".old-{number}") for number, path in enumerate(reversed(old))]
+    moves += [(draft / name, path) for name, path in outputs.items() if (draft / name).exists()]
+    with ExitStack() as undoing:
+        for source, target in moves:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            source.replace(target)
+            undoing.callback(os.replace, target, source)
+        undoing.pop_all()

@@ -83,11 +83,18 @@ class Step:
         return results
 
     def keep(self, number: int, result: Any) -> None:
-        if self.stem:
+        """Text stands for a failure, which may have been the machine's, so it is tried again."""
+        if self.stem and not isinstance(result, str):
             with suppress(pickle.PickleError, TypeError, AttributeError):
                 data = pickle.dumps(result)
                 with written_whole(Path(f"{self.stem}-{number}")) as draft:
                     draft.write_bytes(data)
+
+    def end(self, results: Sequence[Any]) -> None:
+        """Later records hold only while the same items fail."""
+        failed = [number for number, each in enumerate(results) if isinstance(each, str)]
+        if failed and (records := _records.get()):
+            records.last_step = fingerprint(records.last_step, failed)
 
 
 def kept[Result](

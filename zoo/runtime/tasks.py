@@ -67,7 +67,8 @@ def map_on_processes[Item, Result](
                 None
             ):  # a task's own tasks would have records only in this process
                 _on_this_machine(function, [items[number] for number in lacking], finish, jobs)
-    return [results[number] for number in range(len(items))]
+    step.end(ordered := [results[number] for number in range(len(items))])
+    return ordered
 
 
 def _on_this_machine[Item, Result](

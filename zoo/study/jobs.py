@@ -26,7 +26,7 @@ from zoo.runtime.errors import InputError, warn
 from zoo.runtime.files import PathLike, check_output
 from zoo.runtime.outputs import whole_outputs
 from zoo.runtime.progress import log
-from zoo.runtime.records import fingerprint, installed, keeping_records, kept
+from zoo.runtime.records import Step, fingerprint, installed, keeping_records, kept
 from zoo.runtime.threads import job_limit
 from zoo.storage.model_file import save
 from zoo.study import dated, folder
@@ -82,6 +82,7 @@ def run(
     ):
         draft = work.draft
         plan, zones, design, perturber = checked_plan(plots, settings, shapes)
+        Step.next("Plots", [plan.plots.X, plan.y])  # every later record is of these very values
         model = plan.fit()
         name = plan.chosen_name(model)
         scored_as = BEST_OF if len(plan.candidates) > 1 else name
@@ -171,7 +172,10 @@ def checked_plan(
 
 def _identity(settings: Settings, plots: PathLike | pd.DataFrame, shapes: Any) -> str:
     """All that decides a study's result."""
-    named = [split_name(each)[1] for each in (*settings.rasters, settings.mask) if each]
+    named = [
+        split_name(each)[1] for each in (*settings.rasters, settings.mask, settings.zones) if each
+    ]
+    named += [each for each in settings.cover if Path(each).suffix]
     rasters = [file for each in named for file in files_named(each) or [each]]
     frames = [each for each in (plots, shapes) if isinstance(each, pd.DataFrame)]
     stamps = stamps_of([*settings.input_files, *rasters])

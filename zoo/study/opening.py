@@ -14,8 +14,9 @@ from zoo.data.cube_files import is_zarr
 from zoo.data.series import files_named
 from zoo.data.tables import is_table
 from zoo.mapping.rasters import Map, predict_raster
+from zoo.runtime.cluster import current_cluster
 from zoo.runtime.errors import InputError, warn
-from zoo.runtime.files import PathLike
+from zoo.runtime.files import PathLike, scratch_folder
 from zoo.runtime.progress import log
 from zoo.storage.model_file import load
 from zoo.study import folder
@@ -47,7 +48,9 @@ class Opened:
                 yield own
                 return
             warn(f"{own} has changed since the study. The model's own map is summed instead.")
-        with tempfile.TemporaryDirectory() as scratch:
+        # A cluster's workers cannot see this machine's temporary folder.
+        shared = scratch_folder(Path.cwd()) if current_cluster() else tempfile.TemporaryDirectory()
+        with shared as scratch:
             yield write_maps(self.plan, self.model, Path(scratch)).path
 
     def held_out_intervals(self) -> pd.DataFrame:

@@ -12,6 +12,7 @@ from zoo.validation.metrics import coverage, score_intervals, scores
 BOUNDS = ["lower", "upper"]
 # The column, and the start of the scores' names, of a second product on the same pairs.
 AGAINST = "against"
+_FEWEST_UNITS = 5  # resamples of fewer span little more than the units' own scores
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,8 @@ def scores_of(pairs: pd.DataFrame, units: Any, level: float) -> dict[str, Any]:
         if column in pairs:
             both = pairs["reference"], pairs[column]
             own = with_limits(scores(*both), len(pairs)) | score_intervals(*both, units, level)
+            if units is not None and len(np.unique(units)) < _FEWEST_UNITS:
+                own |= {name: np.nan for name in own if name.endswith(("_lower", "_upper"))}
             facts |= {prefix + name: value for name, value in own.items()}
     return facts | _coverage(pairs)
 
