@@ -154,7 +154,8 @@ def test_a_full_disk_leaves_the_old_map_and_the_finished_tiles(values, monkeypat
 
 def test_ctrl_c_ends_a_command_that_python_cannot_interrupt():
     script = """
-import hashlib
+import hashlib, signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 from zoo.cli.interrupts import stop_soon_after_ctrl_c
 stop_soon_after_ctrl_c()
 print(flush=True)
@@ -164,7 +165,10 @@ hashlib.pbkdf2_hmac("sha256", b"", b"", 2**31 - 1)
         process.stdout.readline()
         time.sleep(0.2)
         process.send_signal(signal.SIGINT)
-        assert process.wait(60) == 130
+        try:
+            assert process.wait(30) == 130
+        finally:
+            process.kill()
 
 
 def test_lazy_input_stays_lazy():

@@ -114,6 +114,10 @@ class PlotOptions(BaseModel):
             raise InputError("--radius is in metres. Give a number above 0, up to 100000.")
         return checked
 
+    @property
+    def rows_may_repeat(self) -> bool:
+        return False
+
     def choose_features(
         self, available: Sequence[str], owner: str, roles: Iterable[str | None] = ()
     ) -> list[str]:

@@ -156,7 +156,7 @@ def read_plots(
     reasons["no feature values"] = incomplete
     if options.fold_column is not None and own_folds is not None:
         reasons["no fold"] = own_folds.isna().to_numpy()
-    if settled is None:
+    if settled is None and not options.rows_may_repeat:
         reasons[DUPLICATE] = _duplicates(table, y, located)
     why = pd.Series(np.select(list(reasons.values()), list(reasons), ""), name="reason")
     why.update(pd.Series(settled, dtype=str))

@@ -97,6 +97,11 @@ class Settings(PlotOptions):
         return cls.checked(**(stated | options))
 
     @property
+    def rows_may_repeat(self) -> bool:
+        """A sample that is drawn with replacement can hold a plot twice."""
+        return self.probability_sample
+
+    @property
     def n_folds(self) -> int:
         return self.folds or EFFORT_FOLDS[self.effort][0]
 
