@@ -263,5 +263,8 @@ def test_tiles_and_dates_share_their_unit(tmp_path):
     with_unit(tmp_path / "a_2020.tif", "ft")
     with pytest.raises(InputError, match="in other tiles"):
         Stack(tmp_path / "a_*.tif")
-    with Stack(tmp_path / "a_{year}.tif") as stack, pytest.raises(InputError, match="at other dates"):
+    with (
+        Stack(tmp_path / "a_{year}.tif") as stack,
+        pytest.raises(InputError, match="at other dates"),
+    ):
         stack.read(stack.grid.whole, 2020)

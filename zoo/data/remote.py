@@ -1,5 +1,6 @@
 """Reading over a network that now and then fails."""
 
+import os
 import re
 import time
 from collections.abc import Callable
@@ -23,6 +24,8 @@ GDAL_SETTINGS = {
     # EMPTY_DIR would also hide the .aux.xml and .msk files that mark missing cells.
     "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",
     "VRT_NUM_THREADS": "1",  # the blocks run on threads already
+    # Each open source of a VRT holds its last tile, and GDAL would keep a hundred open.
+    "GDAL_MAX_DATASET_POOL_SIZE": str(max(16, 4 * (os.cpu_count() or 1))),
 }
 _MOST_ATTEMPTS, _MOST_SECONDS = 8, 30
 
