@@ -49,9 +49,10 @@ def scores_of(pairs: pd.DataFrame, units: Any, level: float) -> dict[str, Any]:
     for column, prefix in [("map", ""), (AGAINST, f"{AGAINST}_")]:
         if column in pairs:
             both = pairs["reference"], pairs[column]
-            own = with_limits(scores(*both), len(pairs)) | score_intervals(*both, units, level)
+            bounds = score_intervals(*both, units, level)
             if units is not None and len(np.unique(units)) < _FEWEST_UNITS:
-                own |= {name: np.nan for name in own if name.endswith(("_lower", "_upper"))}
+                bounds = dict.fromkeys(bounds, np.nan)
+            own = with_limits(scores(*both), len(pairs)) | bounds
             facts |= {prefix + name: value for name, value in own.items()}
     return facts | _coverage(pairs)
 
