@@ -1,14 +1,13 @@
 """`prepare_gedi` against a plain h5py and pandas reader, on a simulated L4A granule."""
 
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
 import h5py
 import numpy as np
 import pandas as pd
-from timing import machine, markdown_table
+from timing import least_cpu_times, machine, markdown_table
 
 import zoo
 
@@ -81,12 +80,7 @@ def main() -> None:
             )
             theirs, ours = (read()["shot_number"].tolist() for read in readers)
             assert theirs == ours
-            least = [np.inf, np.inf]
-            for _ in range(ROUNDS):
-                for place, read in enumerate(readers):
-                    start = time.process_time()
-                    read()
-                    least[place] = min(least[place], time.process_time() - start)
+            least = least_cpu_times(readers, ROUNDS)
             ratio = f"{least[0] / least[1]:.1f}x"
             rows.append([name, f"{len(ours):,}", *(f"{each:.3f}" for each in least), ratio])
     print(markdown_table(["area", "shots kept", "plain, CPU s", "zoo, CPU s", "ratio"], rows))

@@ -1,7 +1,6 @@
 """`prepare_oco2` against the usual xarray and pandas recipe, on simulated Lite files."""
 
 import tempfile
-import time
 import tracemalloc
 from collections.abc import Callable
 from functools import partial
@@ -11,7 +10,7 @@ import netCDF4
 import numpy as np
 import pandas as pd
 import xarray as xr
-from timing import machine, markdown_table
+from timing import least_cpu_times, machine, markdown_table
 
 import zoo
 
@@ -100,12 +99,7 @@ def main() -> None:
             both = found.merge(expected, on=["date", "lat", "lon", "n"])
             assert found["n"].sum() == expected["n"].sum() and len(both) > 0.995 * len(found)
             assert np.isclose(both["xco2_x"], both["xco2_y"], 0, 1e-3).mean() > 0.9999
-            least = [np.inf, np.inf]
-            for _ in range(ROUNDS):
-                for place, read in enumerate(readers):
-                    start = time.process_time()
-                    read()
-                    least[place] = min(least[place], time.process_time() - start)
+            least = least_cpu_times(readers, ROUNDS)
             ratio = f"{least[0] / least[1]:.1f}x"
             rows.append([name, f"{len(found):,}", *(f"{each:.3f}" for each in least), ratio])
         memory = [

@@ -19,6 +19,17 @@ def best_time[T](work: Callable[[], T], budget: float = 0.5, most: int = 200) ->
     return min(times), result
 
 
+def least_cpu_times(works: Sequence[Callable[[], object]], rounds: int) -> list[float]:
+    """The least CPU seconds of each, run in turns so that a busy spell meets them alike."""
+    least = [float("inf")] * len(works)
+    for _ in range(rounds):
+        for place, work in enumerate(works):
+            start = time.process_time()
+            work()
+            least[place] = min(least[place], time.process_time() - start)
+    return least
+
+
 def geometric_mean(ratios: Iterable[float]) -> float:
     return statistics.geometric_mean(ratios)
 

@@ -34,6 +34,10 @@ MOST_VALUES_IN_A_BLOCK = 2**25
 _TILES = " If the files are tiles of one raster, give them as one glob in quotes: 'dem_*.tif'."
 
 
+def bounded_cache() -> rasterio.Env:
+    return rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES)
+
+
 @dataclass
 class _Layer:
     """The bands that one source gives, and their places among the stack's."""
@@ -96,11 +100,11 @@ class Stack:
         self._mask = None
         if mask is not None:
             self._mask = self._closing.enter_context(closing(Inputs([mask], cubes)))
-        series = self._inputs.series + (self._mask.series if self._mask else [])
-        self.dates = shared_dates(series)
+        self._series = self._inputs.series + (self._mask.series if self._mask else [])
+        self.dates = shared_dates(self._series)
         self._date: Date | None = None
         self._known = set(self.dates)
-        self.dated_label = " with ".join(dict.fromkeys(each.label for each in series))
+        self.dated_label = " with ".join(dict.fromkeys(each.label for each in self._series))
         self.sources = self._inputs.at(None)
         self.grid: Grid = grid or self.sources[0].grid
         self._own_grid = grid is not None
@@ -117,7 +121,7 @@ class Stack:
         self._mask_layer()
 
     def __enter__(self) -> Self:
-        self._closing.enter_context(rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES))
+        self._closing.enter_context(bounded_cache())
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -156,11 +160,10 @@ class Stack:
 
     def check_dates(self, dates: Sequence[Date]) -> None:
         """Meet any fault of these dates' files now, and tell of dates that a raster lacks."""
-        series = self._inputs.series + (self._mask.series if self._mask else [])
-        if message := dates_left_out(series):
+        if message := dates_left_out(self._series):
             warn(message)
         known = {layer.alignment for layer in self._layers_at(None)}
-        for date in dates if any(isinstance(each, FileSeries) for each in series) else ():
+        for date in dates if any(isinstance(each, FileSeries) for each in self._series) else ():
             self.go_to(date)
             self._mask_layer()
             others = [layer for layer in self._layers_at(date) if layer.alignment not in known]

@@ -4,11 +4,10 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import partial
 
 import numpy as np
-import rasterio
 from rasterio.windows import Window
 
 from zoo.data.halos import HaloReader
-from zoo.data.stack import GDAL_CACHE_BYTES, Stack
+from zoo.data.stack import Stack, bounded_cache
 from zoo.runtime.cluster import current_cluster
 from zoo.runtime.progress import progress
 from zoo.runtime.tasks import map_on_threads
@@ -67,6 +66,6 @@ def tile_shape(stack: Stack) -> tuple[int, int]:
 
 
 def _of_a_tile[Result](stack: Stack, compute: Compute[Result], tile: Window) -> list[Result]:
-    with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES):
+    with bounded_cache():
         found = compute_blocks(stack, compute, "", stack.grid.blocks(stack.block_shape, tile))
         return [result for _, result in found if result is not None]

@@ -13,7 +13,7 @@ import rasterio
 from rasterio.windows import Window
 
 from zoo.data.dates import Date, span_of
-from zoo.data.stack import GDAL_CACHE_BYTES
+from zoo.data.stack import bounded_cache
 from zoo.data.tile_files import write_vrt
 from zoo.data.writer import Layout, copy_as_cog
 from zoo.mapping.mapper import Counts, Mapper
@@ -48,11 +48,9 @@ def write_map_files(
         tiles = Tiles(mapper, dates, mapper.layout, work.kept, kind)  # type: ignore[arg-type]
         make: Any = {MOSAIC: partial(_mosaics, paths), ".zarr": _store, ".nc": _cube}.get(suffix)
         made = (make or _geotiffs)(tiles)
-        counts = _all_counts(tiles)
-        mapper.report(counts)
-        if empty := [
-            date for place, date in enumerate(dates) if date and not tiles.counts(place).cells
-        ]:
+        by_date = {date: tiles.counts(place) for place, date in enumerate(dates)}
+        mapper.report(counts := sum(by_date.values(), Counts()))
+        if empty := [date for date, own in by_date.items() if date and not own.cells]:
             warn(f"No cell has the values that the model needs in {span_of(empty)}.")
         (work.kept / "moving").touch()
         for name, path in zip(outputs, made, strict=True):
@@ -91,7 +89,7 @@ def _geotiffs(tiles: Tiles) -> list[Path]:
 
 
 def _join(paths: tuple[Path, Path]) -> None:
-    with whole_file(paths[1], True) as draft, rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES):
+    with whole_file(paths[1], True) as draft, bounded_cache():
         copy_as_cog(paths[0], draft)
 
 

@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-import rasterio
 from rasterio.windows import Window
 
 from zoo.data.dates import Date
-from zoo.data.stack import GDAL_CACHE_BYTES
+from zoo.data.stack import bounded_cache
 from zoo.data.tile_files import write_plain_tile
 from zoo.data.writer import Layout, write_raster
 from zoo.mapping.engine import tile_shape
@@ -72,7 +71,7 @@ class Tiles:
                 advance()
 
     def __call__(self, tile: tuple[int, int]) -> None:
-        with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES):
+        with bounded_cache():
             self._make(tile[0], [tile[1]])
 
     def _make(self, position: int, numbers: list[int]) -> None:

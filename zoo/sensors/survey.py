@@ -51,8 +51,7 @@ def only_band(stack: Stack, band: str | None) -> str:
 
 
 def unit_of(stack: Stack, name: str) -> str:
-    units = [band.unit for source in stack.sources for band in source.bands if band.name == name]
-    return (units[0] or "").strip().lower()
+    return (stack.unit_of(name) or "").strip().lower()
 
 
 def typical_values(stack: Stack) -> list[np.ndarray]:

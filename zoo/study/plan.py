@@ -152,7 +152,7 @@ class Plan:
             return None
         if self.validates_by_year:
             return make_folds(_named_splitter("knndm", settings, self.plots), X, self.y)
-        return year_folds(X, self.y, MOST_YEAR_FOLDS)
+        return year_folds(X, MOST_YEAR_FOLDS)
 
     def fit(self) -> Calibrated:
         log.info(f"Fitting {', '.join(self.candidates)}.")

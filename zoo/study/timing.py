@@ -46,19 +46,19 @@ def check_dates(settings: Settings, plots: Plots) -> None:
         )
 
 
-def year_folds(X: pd.DataFrame, y: np.ndarray, most: int) -> Folds | None:
+def year_folds(X: pd.DataFrame, most: int) -> Folds | None:
     """Leave out each year, or each run of years if there are over `most`. Within a year, months."""
     time = X[TIME].to_numpy(float)
     scored = np.isfinite(time) & (X[SCORED].to_numpy(bool) if SCORED in X else True)
     for period in ("year", "month"):
-        labels, found = pd.factorize(np.where(scored, floored(time, period), np.nan), sort=True)
-        if len(found) > 1:
+        starts = floored(time, period)
+        if len(found := np.unique(starts[scored])) > 1:
             break
     else:
         return None
     count = min(len(found), most + 2 * (period == "month"))
     # Plots that are not scored are held out with their date all the same.
-    labels = np.searchsorted(found, floored(time, period)).clip(max=len(found) - 1)
+    labels = np.searchsorted(found, starts).clip(max=len(found) - 1)
     labels = labels * count // len(found)
     splits = [
         (np.flatnonzero(labels != fold), np.flatnonzero((labels == fold) & scored))

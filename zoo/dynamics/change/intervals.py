@@ -32,6 +32,7 @@ class ChangeErrors:
     persistence: Persistence
     level: float
 
+    @cached_property
     def by_zone(self) -> pd.DataFrame:
         """For each row of the sums, as `_interval` gives it."""
         parts, whole, change = self._parts.copy(), self._check([0]), self._means["total"]
@@ -66,7 +67,7 @@ class ChangeErrors:
         for own, rows in zip(weights, (impact, control), strict=True):
             own[rows] = areas[rows] / areas[rows].sum()
         weights = np.vstack([weights, weights[0] - weights[1]])
-        means, zones = self._means.fillna(0), self.by_zone().fillna(0)
+        means, zones = self._means.fillna(0), self.by_zone.fillna(0)
         change = pd.Series(weights @ means["total"])
         # Within a set the zones may all err alike.
         residual = (weights[:2] @ zones["se_residual"]) ** 2

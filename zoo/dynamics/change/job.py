@@ -62,7 +62,7 @@ def measure_change(
         sets = rows_of_sets(sums.table, impact, control) if impact else None
         if evidence and start and end and persistence is not None:
             errors = ChangeErrors(zoned, sums, stocks, evidence, (start, end), persistence, level)
-        table = change_table(sums.table, errors and errors.by_zone(), density.hectares)
+        table = change_table(sums.table, errors and errors.by_zone, density.hectares)
         if sets:
             of_sets = errors and errors.of_sets(*sets)
             comparison = comparison_table(table, sets, of_sets, density.hectares)
