@@ -184,3 +184,10 @@ def test_lazy_input_stays_lazy():
     result = zoo.predict_raster(line(), data)["prediction"]
     assert result.chunks and not reads
     np.testing.assert_allclose(result, 1 + 2 * values, rtol=1e-6)
+
+
+@pytest.mark.parametrize("job", [zoo.predict_raster, zoo.estimate_predict])
+def test_a_run_on_other_years_of_a_pattern_is_met(values, tmp_path, job):
+    outputs, pattern = {"0.tif": tmp_path / "m_2019.tif"}, tmp_path / "m_{year}.tif"
+    with whole_outputs(outputs, False, pattern=pattern), pytest.raises(InputError, match="Another"):
+        job(line(), ["a_{year}.tif"], "m_{year}.tif")

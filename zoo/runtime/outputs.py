@@ -80,10 +80,11 @@ def check_outputs(
     overwrite: bool,
     inputs: Sequence[PathLike] = (),
     folders: Collection[str] = (),
+    pattern: Path | None = None,
 ) -> None:
     """Refuse what `whole_outputs` would, and write nothing."""
     _check_names(outputs, overwrite, inputs, folders)
-    home, shown = _home_of(outputs, folders)
+    home, shown = _home_of(outputs, folders, pattern)
     for folder in {nearest_existing(path.parent) for path in outputs.values()}:
         if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
             cause = errno.EACCES if folder.is_dir() else errno.ENOTDIR

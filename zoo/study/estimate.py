@@ -153,7 +153,7 @@ def estimate_predict(
     loading, predictor = timed(partial(Predictor, model, options.pop("missing", None), True))
     with _measuring(), opened_map(predictor, inputs, out, **options) as (mapper, dates, paths):
         outputs, folders = outputs_of(paths)
-        check_outputs(outputs, overwrite, [*files, *mapper.stack.files], folders)
+        check_outputs(outputs, overwrite, [*files, *mapper.stack.files], folders, Path(out))
         if (suffix := paths[0].suffix.lower()) in CUBES:
             check_cube_grid(mapper.stack.grid)
         cost = map_cost(mapper, dates)
