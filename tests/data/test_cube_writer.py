@@ -13,8 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pyproj import CRS
 from simulated_cubes import read_all
 
-from zoo.data import cube_writer
-from zoo.data.cube_writer import write_cube
+from zoo.data.cubes import writer as cube_writer
+from zoo.data.cubes.writer import write_cube
 from zoo.data.dates import Date
 from zoo.data.grid import Grid
 from zoo.runtime.errors import InputError

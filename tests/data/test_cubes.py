@@ -15,8 +15,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pyproj import CRS
 from simulated_cubes import LAT, LON, days, read_all, saved, simulated
 
-from zoo.data import cube_files
-from zoo.data.cubes import open_cube
+from zoo.data.cubes import files as cube_files
+from zoo.data.cubes.series import open_cube
 from zoo.data.dates import Date
 from zoo.data.stack import Stack
 from zoo.runtime.errors import InputError, ZooWarning
@@ -49,7 +49,7 @@ def test_what_has_no_two_steps_is_no_cube(tmp_path):
     assert open_cube(one) is None and open_cube(one.isel(time=0)) is None
     assert open_cube(saved(one, tmp_path / "one.nc")) is None
     script = (
-        "import sys; from zoo.data.cubes import open_cube; assert open_cube(sys.argv[1]) is None; "
+        "import sys; from zoo.data.cubes.series import open_cube; assert open_cube(sys.argv[1]) is None; "
         "assert not {'xarray', 'netCDF4'} & set(sys.modules)"
     )
     subprocess.run(

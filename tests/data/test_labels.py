@@ -4,7 +4,7 @@ import pytest
 from helpers import ramp, write_tif
 
 import zoo
-from zoo.data import labels
+from zoo.data.plots import labels
 
 
 def test_a_raster_of_labels_gives_the_plots_of_its_table(real_data):

@@ -13,7 +13,7 @@ from rasterio.windows import Window
 
 import zoo
 from zoo import InputError
-from zoo.data import remote
+from zoo.data.sources import remote
 from zoo.data.stack import Stack
 from zoo.runtime.errors import without_secrets
 

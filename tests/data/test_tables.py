@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 import zoo
 from zoo import InputError
-from zoo.data.locations import locate
-from zoo.data.spreadsheets import MOST_COLUMNS
 from zoo.data.tables import Table, write_table
+from zoo.data.tables.locations import locate
+from zoo.data.tables.spreadsheets import MOST_COLUMNS
 
 CLEAN = pd.DataFrame(
     {

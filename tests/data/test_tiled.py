@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from rasterio.vrt import WarpedVRT
 
 from zoo import InputError
-from zoo.data import tiled
+from zoo.data.sources import tiled
 from zoo.data.stack import Stack
 
 

@@ -206,7 +206,9 @@ def test_a_stored_study_keeps_its_own_plots_and_dates(years, tmp_path, monkeypat
     pd.concat([table, table[:3]]).to_csv(inputs / "plots.csv", index=False)
     later = (inputs / "predictors_2024.tif").rename(tmp_path / "later.tif")
     with monkeypatch.context() as patch:  # as a release that had other rules for rows
-        patch.setattr("zoo.data.plots._duplicates", lambda table, y, _: np.zeros(len(y), bool))
+        patch.setattr(
+            "zoo.data.plots.reading._duplicates", lambda table, y, _: np.zeros(len(y), bool)
+        )
         patch.setattr("zoo.report.page.pictures.drawings_of", lambda findings: {})
         options = OPTIONS | {"rasters": inputs / "predictors_{year}.tif", "refits": 10}
         study = zoo.run(inputs / "plots.csv", models="ols", out=tmp_path / "study", **options)

@@ -9,12 +9,12 @@ import pandas as pd
 import shapely
 
 from zoo.data.dates import Date, places_among, span_of
-from zoo.data.locations import Locations, check_on_the_raster, locate
 from zoo.data.options import PlotOptions, match_names
 from zoo.data.sampling import sample_cells, sample_footprints
-from zoo.data.series import is_pattern, open_series
+from zoo.data.sources.series import is_pattern, open_series
 from zoo.data.stack import Stack, stack_with
 from zoo.data.tables import Table
+from zoo.data.tables.locations import Locations, check_on_the_raster, locate
 from zoo.runtime.errors import InputError, warn
 from zoo.runtime.files import PathLike
 

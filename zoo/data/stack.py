@@ -15,14 +15,14 @@ import numpy as np
 import rasterio
 from rasterio.windows import Window
 
-from zoo.data.band_units import check_units
 from zoo.data.dates import Date, span_of
-from zoo.data.decoding import decode
 from zoo.data.grid import Grid
-from zoo.data.inputs import Inputs, dates_left_out, shared_dates
 from zoo.data.nodata import Nodata
-from zoo.data.series import FileSeries
-from zoo.data.sources import Band, Source, anchored
+from zoo.data.sources.band_units import check_units
+from zoo.data.sources.decoding import decode
+from zoo.data.sources.files import Band, Source, anchored
+from zoo.data.sources.inputs import Inputs, dates_left_out, shared_dates
+from zoo.data.sources.series import FileSeries
 from zoo.data.warping import TILE, Alignment
 from zoo.runtime.errors import InputError, choices, listing, warn
 from zoo.runtime.files import PathLike

@@ -13,14 +13,14 @@ from pyproj import CRS
 from zoo.data.areas import polygon_hectares
 from zoo.data.grid import Grid
 from zoo.data.ground import LON_LAT, parse_crs, reproject_points, turn_of
-from zoo.data.locations import POLYGONAL
 from zoo.data.options import match_names
 from zoo.data.outlines import edges_of, only_polygons
 from zoo.data.schema import label_of
 from zoo.data.seams import on_grid, split_at_seam
-from zoo.data.series import first_sources
-from zoo.data.sources import split_name
+from zoo.data.sources.files import split_name
+from zoo.data.sources.series import first_sources
 from zoo.data.tables import VECTORS, Table, is_table
+from zoo.data.tables.locations import POLYGONAL
 from zoo.data.warping import Alignment
 from zoo.runtime.errors import InputError, choices, listing, warn
 

@@ -10,9 +10,9 @@ import pandas as pd
 import xarray
 from rasterio.windows import Window
 
-from zoo.data.arrays import as_dataset
 from zoo.data.dates import Date
 from zoo.data.grid import slices_within
+from zoo.data.sources.arrays import as_dataset
 from zoo.mapping.engine import tile_shape
 from zoo.mapping.mapper import Counts, Mapper
 from zoo.runtime.cluster import current_cluster

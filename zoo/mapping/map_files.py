@@ -114,7 +114,7 @@ def _vrt_of(tiles: Tiles, place: int, files: dict[Path, Window], overviews: bool
 
 
 def _store(tiles: Tiles) -> list[Path]:
-    from zoo.data.zarr_writer import create_store, finish_store
+    from zoo.data.cubes.zarr_writer import create_store, finish_store
 
     if not (path := tiles.folder / STORE).exists():
         draft, dates = path.with_suffix(".draft"), [date for date in tiles.dates if date]
@@ -141,7 +141,7 @@ def _cube(tiles: Tiles) -> list[Path]:
 def _write_cube(
     path: Path, layout: Layout, dates: Sequence, files: list[dict[Path, Window]], tags: dict
 ) -> None:
-    from zoo.data.cube_writer import write_cube
+    from zoo.data.cubes.writer import write_cube
 
     def blocks() -> Iterator[tuple[int, Window, np.ndarray]]:
         for place, own in enumerate(files):

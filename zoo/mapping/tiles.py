@@ -97,7 +97,7 @@ class Tiles:
     ) -> None:
         layout = replace(self.layout, grid=self.layout.grid.part(tile))
         if self.kind == "zarr":
-            from zoo.data.zarr_writer import write_chunks
+            from zoo.data.cubes.zarr_writer import write_chunks
 
             write_chunks(self.folder / STORE, layout.names, position, blocks)
         elif self.kind == "plain":

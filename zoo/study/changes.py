@@ -12,7 +12,7 @@ import pandas as pd
 from zoo.data.dates import Date, span_of, stated_dates
 from zoo.data.nodata import Nodata
 from zoo.data.options import as_names
-from zoo.data.series import files_named
+from zoo.data.sources.series import files_named
 from zoo.data.tables import find_name, write_table
 from zoo.data.zones import Zones, band_names
 from zoo.dynamics.change.job import Change, measure_change

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from zoo.assessment import perturbation
-from zoo.data.cube_writer import check_cube_grid
+from zoo.data.cubes.writer import check_cube_grid
 from zoo.data.tables import Table, check_table_suffix, is_table
 from zoo.mapping.costs import MapCost, map_cost
 from zoo.mapping.map_files import CUBES, outputs_of

@@ -10,8 +10,8 @@ from typing import Any
 
 import pandas as pd
 
-from zoo.data.cube_files import is_zarr
-from zoo.data.series import files_named
+from zoo.data.cubes.files import is_zarr
+from zoo.data.sources.series import files_named
 from zoo.data.tables import is_table
 from zoo.mapping.rasters import Map, predict_raster
 from zoo.runtime.cluster import current_cluster

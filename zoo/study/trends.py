@@ -5,7 +5,7 @@ from functools import wraps
 from pathlib import Path
 from typing import Any
 
-from zoo.data.cube_files import cube_paths
+from zoo.data.cubes.files import cube_paths
 from zoo.dynamics import trend as trends
 from zoo.runtime.errors import InputError
 

@@ -14,7 +14,7 @@ from rasterio.windows import Window
 from zoo.data.dates import Date, span_of
 from zoo.data.nodata import Nodata
 from zoo.data.options import as_numbers
-from zoo.data.sources import split_name
+from zoo.data.sources.files import split_name
 from zoo.data.tables import write_table
 from zoo.data.writer import check_raster_path, write_raster
 from zoo.data.zones import read_zones
@@ -264,7 +264,7 @@ def _tags(passes: Passes) -> dict[str, Any]:
 def _in_memory(
     blocks: Iterator[tuple[Window, np.ndarray]], passes: Passes, rows: pd.DataFrame | None
 ) -> Any:
-    from zoo.data.arrays import as_dataset
+    from zoo.data.sources.arrays import as_dataset
 
     grid, axes = passes.stack.grid, getattr(passes.stack.sources[0], "axes", None)
     values = np.full((len(passes.units), grid.height, grid.width), np.nan, np.float32)

@@ -15,12 +15,12 @@ from typing import Any
 import numpy as np
 from rasterio.windows import Window
 
-from zoo.data.cube_files import cube_paths
-from zoo.data.cubes import Cube, cube_of_files, open_cube
+from zoo.data.cubes.files import cube_paths
+from zoo.data.cubes.series import Cube, cube_of_files, open_cube
 from zoo.data.dates import DATE_IN_A_NAME, Date, chosen_dates, dates_in_names
 from zoo.data.options import as_names, match_names
-from zoo.data.series import Series, open_series
-from zoo.data.sources import Band, FileSource, Source, open_sources, split_name
+from zoo.data.sources.files import Band, FileSource, Source, open_sources, split_name
+from zoo.data.sources.series import Series, open_series
 from zoo.runtime.errors import InputError, choices, listing
 
 _MOST_OPEN_FILES = 64
@@ -176,7 +176,7 @@ def _of_bands(rasters: list, band: str | None, years: Any, prefix: str) -> list[
 
 def _of_array(data: Any, band: str | None, prefix: str) -> tuple[list[Source], str | None]:
     """For xarray data without a time axis: the source, and what is left of `band` to choose."""
-    from zoo.data.arrays import ArraySource
+    from zoo.data.sources.arrays import ArraySource
 
     cubes = [str(name) for name, each in getattr(data, "data_vars", {}).items() if each.ndim > 2]
     if cubes:

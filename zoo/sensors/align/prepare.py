@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from rasterio.windows import Window
 
-from zoo.data.cube_writer import check_cube_path, write_cube
+from zoo.data.cubes.writer import check_cube_path, write_cube
 from zoo.data.dates import Date
 from zoo.data.grid import Grid
 from zoo.data.ground import reproject_points
 from zoo.data.options import as_names, match_names
-from zoo.data.sources import Source
+from zoo.data.sources.files import Source
 from zoo.data.stack import Stack
 from zoo.runtime.errors import InputError, listing, warn
 from zoo.runtime.files import PathLike

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from zoo.data.cells import MISSING
 from zoo.data.schema import label_of
 from zoo.data.tables import Table
+from zoo.data.tables.cells import MISSING
 from zoo.runtime.errors import InputError, listing
 from zoo.sensors.allometry.columns import GENUS, SPECIES
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from zoo.data.cube_files import is_zarr
+from zoo.data.cubes.files import is_zarr
 from zoo.runtime.errors import InputError
 from zoo.runtime.files import PathLike
 from zoo.sensors.granules import Granule, Kind, find_granules

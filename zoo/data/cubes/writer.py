@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from rasterio.windows import Window, intersection
 
-from zoo.data.cube_files import NETCDF_LOCK, OUR_DATES, TRUE_NAME
+from zoo.data.cubes.files import NETCDF_LOCK, OUR_DATES, TRUE_NAME
 from zoo.data.dates import Date
 from zoo.data.grid import Grid, slices_within
 from zoo.runtime.errors import InputError

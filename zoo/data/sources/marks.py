@@ -10,7 +10,7 @@ import rasterio
 from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.windows import Window
 
-from zoo.data.vrts import Rectangle, covered, source_rectangles
+from zoo.data.sources.vrts import Rectangle, covered, source_rectangles
 
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from zoo.data.cells import LIKE_A_NUMBER, MISSING, NUMBER, Column
+from zoo.data.tables.cells import LIKE_A_NUMBER, MISSING, NUMBER, Column
 from zoo.runtime.errors import InputError, warn
 
 _SUM_LABEL = r"(?:grand )?totals?|sum|summe|gesamt(?:ergebnis)?|somme|合计|总计"

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from zoo.data.dates import Date, decimal_years, places_among, span_of
-from zoo.data.series import Series, open_series, typical_date
-from zoo.data.sources import Source, open_sources
+from zoo.data.sources.files import Source, open_sources
+from zoo.data.sources.series import Series, open_series, typical_date
 from zoo.runtime.errors import InputError
 
 
@@ -92,6 +92,6 @@ def _undated(raster: Any) -> list[Source]:
         return [raster]
     if not hasattr(raster, "dims"):
         return open_sources(raster)
-    from zoo.data.arrays import ArraySource
+    from zoo.data.sources.arrays import ArraySource
 
     return [ArraySource(raster)]

@@ -13,12 +13,18 @@ import pandas as pd
 import pyarrow as pa
 from pandas.api.types import is_numeric_dtype
 
-from zoo.data.cells import LIKE_A_NUMBER, LONG_NUMBER, ROUNDED_BY_EXCEL, is_missing_word, is_number
-from zoo.data.csv_writer import write_csv
-from zoo.data.date_columns import years_of
 from zoo.data.dates import Date, decimal_years
 from zoo.data.schema import as_classes, loosely
-from zoo.data.spreadsheets import check_width, read_delimited, read_workbook
+from zoo.data.tables.cells import (
+    LIKE_A_NUMBER,
+    LONG_NUMBER,
+    ROUNDED_BY_EXCEL,
+    is_missing_word,
+    is_number,
+)
+from zoo.data.tables.csv_writer import write_csv
+from zoo.data.tables.date_columns import years_of
+from zoo.data.tables.spreadsheets import check_width, read_delimited, read_workbook
 from zoo.runtime.errors import InputError, ZooError, choices, listing
 from zoo.runtime.files import PathLike, existing_file, whole_file
 from zoo.runtime.paths import as_meant

@@ -7,9 +7,9 @@ from itertools import product
 import numpy as np
 from rasterio.windows import Window
 
-from zoo.data.cube_axes import Layout, layout_of, spatial_dims
-from zoo.data.cube_files import TRUE_NAME, Store, Variable
-from zoo.data.cube_times import TimeAxis, time_axis, time_variable
+from zoo.data.cubes.axes import Layout, layout_of, spatial_dims
+from zoo.data.cubes.files import TRUE_NAME, Store, Variable
+from zoo.data.cubes.times import TimeAxis, time_axis, time_variable
 from zoo.data.nodata import HUGE, Nodata
 
 # ERA5's final and early releases, and an ensemble's members, are values of one band.

@@ -7,11 +7,11 @@ import numpy as np
 import shapely
 from pyproj import CRS
 
-from zoo.data.degrees import read_coordinate
 from zoo.data.grid import Grid
 from zoo.data.ground import LON_LAT, circles, crs_name, parse_crs, reproject_points
-from zoo.data.misplaced import repair_onto, slipped
-from zoo.data.tables import Table
+from zoo.data.tables.degrees import read_coordinate
+from zoo.data.tables.misplaced import repair_onto, slipped
+from zoo.data.tables.table import Table
 from zoo.runtime.errors import InputError
 
 _DEGREE_COLUMNS = [("lon", "lat"), ("longitude", "latitude"), ("long", "lat"), ("lng", "lat")]

@@ -9,7 +9,7 @@ from affine import Affine
 from pyproj import CRS
 from pyproj.exceptions import ProjError
 
-from zoo.data.cube_files import XARRAY_LABEL, Store, Variable
+from zoo.data.cubes.files import XARRAY_LABEL, Store, Variable
 from zoo.data.grid import Grid
 from zoo.data.ground import LON_LAT, parse_crs
 from zoo.runtime.errors import InputError

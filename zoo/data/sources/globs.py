@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from zoo.data.remote import is_remote
+from zoo.data.sources.remote import is_remote
 
 WILDCARD = re.compile(r"\*+|\?|\[[^]/]+\]")
 _SIDECARS = (".xml", ".aux", ".msk", ".ovr", ".prj", ".tfw", ".wld", ".hdr", ".dbf", ".cpg")

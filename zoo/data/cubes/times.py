@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from zoo.data.cube_files import Store, Variable
+from zoo.data.cubes.files import Store, Variable
 from zoo.runtime.errors import InputError
 
 DAY = np.timedelta64(1, "D")

@@ -10,13 +10,20 @@ from typing import Any
 import numpy as np
 from rasterio.windows import Window
 
-from zoo.data.cube_bands import CubeBand
-from zoo.data.cube_fields import Field, fields_of, mapped_variables
-from zoo.data.cube_files import OUR_DATES, XARRAY_LABEL, Store, XarrayStore, cube_paths, open_stores
+from zoo.data.cubes.bands import CubeBand
+from zoo.data.cubes.fields import Field, fields_of, mapped_variables
+from zoo.data.cubes.files import (
+    OUR_DATES,
+    XARRAY_LABEL,
+    Store,
+    XarrayStore,
+    cube_paths,
+    open_stores,
+)
 from zoo.data.dates import Date
-from zoo.data.inputs import shared_dates
-from zoo.data.series import files_named, is_pattern
-from zoo.data.sources import Band, Source, split_name, with_names
+from zoo.data.sources.files import Band, Source, split_name, with_names
+from zoo.data.sources.inputs import shared_dates
+from zoo.data.sources.series import files_named, is_pattern
 from zoo.runtime.errors import InputError, listing, warn
 
 

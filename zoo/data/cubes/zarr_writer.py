@@ -9,10 +9,10 @@ import numpy as np
 import zarr
 from rasterio.windows import Window
 
-from zoo.data.arrays import as_dataset
-from zoo.data.cube_files import OUR_DATES
-from zoo.data.cube_writer import check_cube_grid
+from zoo.data.cubes.files import OUR_DATES
+from zoo.data.cubes.writer import check_cube_grid
 from zoo.data.dates import Date
+from zoo.data.sources.arrays import as_dataset
 from zoo.data.writer import Layout
 
 

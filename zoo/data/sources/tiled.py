@@ -8,12 +8,12 @@ import numpy as np
 from affine import Affine
 from rasterio.windows import Window, intersection
 
-from zoo.data.band_units import check_units
-from zoo.data.decoding import decode
-from zoo.data.globs import matching_files
 from zoo.data.grid import SAME_CELL, Grid, slices_within
 from zoo.data.nodata import Nodata
-from zoo.data.sources import Band, FileSource, open_parts
+from zoo.data.sources.band_units import check_units
+from zoo.data.sources.decoding import decode
+from zoo.data.sources.files import Band, FileSource, open_parts
+from zoo.data.sources.globs import matching_files
 from zoo.runtime.errors import InputError, listing
 
 MOST_TILES = 100_000

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from zoo.data.dates import Date
-from zoo.data.globs import glob_stem, is_glob, matching_files, split_glob
-from zoo.data.sources import Source, open_file, open_sources, split_name
+from zoo.data.sources.files import Source, open_file, open_sources, split_name
+from zoo.data.sources.globs import glob_stem, is_glob, matching_files, split_glob
 from zoo.runtime.errors import InputError
 from zoo.runtime.files import PathLike
 
@@ -117,7 +117,7 @@ def _date_in(parts: tuple[str, ...]) -> Date | None:
 
 def open_series(raster: Any, cubes: bool) -> Series | None:
     """None for a raster without dates. Unless `cubes`, a time axis counts as bands."""
-    from zoo.data.cubes import open_cube
+    from zoo.data.cubes.series import open_cube
 
     if cubes and not isinstance(raster, Source) and (cube := open_cube(raster)):
         return cube

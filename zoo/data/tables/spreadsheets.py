@@ -18,8 +18,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from zoo.data.cells import Column, any_fits, may_hold, with_plain_numbers
-from zoo.data.margins import header_row, without_footer, without_units
+from zoo.data.tables.cells import Column, any_fits, may_hold, with_plain_numbers
+from zoo.data.tables.margins import header_row, without_footer, without_units
 from zoo.runtime.errors import InputError, listing, warn
 from zoo.runtime.tasks import map_on_threads
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from rasterio.windows import Window
 
-from zoo.data.cube_fields import Field
-from zoo.data.cube_times import DAY, HOUR, SECOND, is_subdaily, spans
+from zoo.data.cubes.fields import Field
+from zoo.data.cubes.times import DAY, HOUR, SECOND, is_subdaily, spans
 from zoo.data.dates import Date, span_of
 from zoo.data.nodata import Nodata
 from zoo.runtime.errors import InputError, listing

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zoo.data.cells import NUMBER, fits
+from zoo.data.tables.cells import NUMBER, fits
 from zoo.runtime.tasks import map_on_threads
 
 _CELLS_AT_ONCE = 500_000

@@ -16,13 +16,13 @@ import rasterio.cache
 from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
 from rasterio.windows import Window
 
-from zoo.data.cut_files import check_length, requiring_all_tags
-from zoo.data.georeference import grid_of
-from zoo.data.globs import glob_stem, is_glob
 from zoo.data.grid import Grid
-from zoo.data.marks import Marks, masked_bands
-from zoo.data.remote import GDAL_ERRORS, gdal_settings, is_remote, persistently
-from zoo.data.vrts import confirm_read, files_behind, set_aside
+from zoo.data.sources.cut_files import check_length, requiring_all_tags
+from zoo.data.sources.georeference import grid_of
+from zoo.data.sources.globs import glob_stem, is_glob
+from zoo.data.sources.marks import Marks, masked_bands
+from zoo.data.sources.remote import GDAL_ERRORS, gdal_settings, is_remote, persistently
+from zoo.data.sources.vrts import confirm_read, files_behind, set_aside
 from zoo.runtime.errors import InputError, without_secrets
 from zoo.runtime.files import PathLike
 from zoo.runtime.paths import as_meant
@@ -170,7 +170,7 @@ def open_sources(raster: PathLike) -> list[Source]:
 def open_file(path: str, stem: str, name: str | None) -> list[Source]:
     """A file, or a glob of tiles. Bands without a description go by `stem`."""
     if is_glob(path):
-        from zoo.data.tiled import Tiles
+        from zoo.data.sources.tiled import Tiles
 
         with gdal_settings():  # else each tile would list the folder of all
             return with_names([Tiles(path, stem)], name, stem)

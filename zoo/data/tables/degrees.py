@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from zoo.data.cells import is_number
-from zoo.data.tables import Table
+from zoo.data.tables.cells import is_number
+from zoo.data.tables.table import Table
 from zoo.runtime.errors import InputError
 
 _PART = r"\d{1,3}(?:[.,]\d+)?"

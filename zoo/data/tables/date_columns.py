@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from zoo.data.cells import is_number
 from zoo.data.dates import decimal_years
+from zoo.data.tables.cells import is_number
 from zoo.runtime.errors import InputError
 
 _YEAR = r"\d{1,4}(?:\.\d*)?"

@@ -10,7 +10,6 @@ from pyproj import CRS
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from zoo.data.agreement import check_agreement, check_classes, same_classes
 from zoo.data.dates import Date, floored
 from zoo.data.extraction import (
     NO_COORDINATES,
@@ -22,11 +21,11 @@ from zoo.data.extraction import (
     open_stack,
 )
 from zoo.data.ground import metric_crs, reproject_points
-from zoo.data.labels import is_label_raster, read_labels
-from zoo.data.locations import Locations, locate
 from zoo.data.nodata import Nodata
 from zoo.data.options import PlotOptions, match_names
 from zoo.data.plot_errors import kin_of, shared_errors
+from zoo.data.plots.agreement import check_agreement, check_classes, same_classes
+from zoo.data.plots.labels import is_label_raster, read_labels
 from zoo.data.sampling import mapped_points
 from zoo.data.scene import RASTERS, described
 from zoo.data.schema import (
@@ -40,6 +39,7 @@ from zoo.data.schema import (
     with_whole_numbers,
 )
 from zoo.data.tables import Table, find_name
+from zoo.data.tables.locations import Locations, locate
 from zoo.runtime.errors import InputError, choices, listing, warn
 from zoo.runtime.files import PathLike
 
