@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import zoo
 from zoo import InputError
 from zoo.data.dates import Date, chosen_dates, decimal_years, floored, places_among, stated_dates
-from zoo.data.sources.series import files_by_date
+from zoo.data.sources.patterns import files_by_date
 from zoo.data.stack import Stack
 
 DAYS = st.dates(pd.Timestamp("1980-01-01").date(), pd.Timestamp("2040-12-31").date())

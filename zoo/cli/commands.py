@@ -194,8 +194,8 @@ def models(
 
 
 def _files_of(*entries: Path | str | None) -> list[Path]:
-    from zoo.data.sources.files import split_name
-    from zoo.data.sources.series import files_named
+    from zoo.data.sources.entries import split_name
+    from zoo.data.sources.patterns import files_named
 
     paths = [split_name(each)[1] for each in entries if each]
     return [Path(file) for path in paths for file in files_named(path) or [path]]

@@ -11,7 +11,8 @@ import shapely
 from zoo.data.dates import Date, places_among, span_of
 from zoo.data.options import PlotOptions, match_names
 from zoo.data.sampling import sample_cells, sample_footprints
-from zoo.data.sources.series import is_pattern, open_series
+from zoo.data.sources.inputs import open_series
+from zoo.data.sources.patterns import is_pattern
 from zoo.data.stack import Stack, stack_with
 from zoo.data.tables import Table
 from zoo.data.tables.locations import Locations, check_on_the_raster, locate

@@ -15,7 +15,7 @@ import pandas as pd
 from rasterio.windows import Window, intersect, intersection
 
 from zoo.data.grid import Grid, slices_within
-from zoo.data.sources.files import anchored
+from zoo.data.sources.entries import anchored
 from zoo.data.stack import Stack
 from zoo.data.strip import Strip
 

@@ -19,10 +19,11 @@ from zoo.data.dates import Date, span_of
 from zoo.data.grid import Grid
 from zoo.data.nodata import Nodata
 from zoo.data.sources.band_units import check_units
+from zoo.data.sources.base import Band, Source
 from zoo.data.sources.decoding import decode
-from zoo.data.sources.files import Band, Source, anchored
-from zoo.data.sources.inputs import Inputs, dates_left_out, shared_dates
-from zoo.data.sources.series import FileSeries
+from zoo.data.sources.entries import anchored
+from zoo.data.sources.inputs import Inputs
+from zoo.data.sources.series import FileSeries, dates_left_out, shared_dates
 from zoo.data.warping import TILE, Alignment
 from zoo.runtime.errors import InputError, choices, listing, warn
 from zoo.runtime.files import PathLike

@@ -17,8 +17,8 @@ from zoo.data.options import match_names
 from zoo.data.outlines import edges_of, only_polygons
 from zoo.data.schema import label_of
 from zoo.data.seams import on_grid, split_at_seam
-from zoo.data.sources.files import split_name
-from zoo.data.sources.series import first_sources
+from zoo.data.sources.entries import split_name
+from zoo.data.sources.inputs import band_names, first_sources
 from zoo.data.tables import VECTORS, Table, is_table
 from zoo.data.tables.locations import POLYGONAL
 from zoo.data.warping import Alignment
@@ -152,19 +152,6 @@ def are_polygons(source: Any) -> bool:
         or is_table(source)
         or str(source).lower().endswith(VECTORS)
     )
-
-
-def band_names(raster: Any, cubes: bool = False) -> list[str]:
-    return [band.name for source in first_sources(raster, cubes) for band in source.bands]
-
-
-def renamed(raster: Any, band: str | None, name: str, cubes: bool = False) -> str:
-    """`[NAME=]FILE`, with its only band, or the one named, under a name that cannot clash."""
-    names = [
-        name if band in (None, each) else f"{name}_{place}"
-        for place, each in enumerate(band_names(raster, cubes))
-    ]
-    return f"{','.join(names)}={split_name(raster)[1]}"
 
 
 def _is_circular(edges: Sequence[float]) -> bool:

@@ -11,7 +11,7 @@ from uuid import uuid4
 
 from zoo.data.dates import Date, chosen_dates, span_of, stated_dates
 from zoo.data.options import as_names
-from zoo.data.sources.series import is_pattern, path_for
+from zoo.data.sources.patterns import is_pattern, path_for
 from zoo.data.stack import Stack, stack_with
 from zoo.data.stamps import stamps_of
 from zoo.mapping.engine import tile_shape

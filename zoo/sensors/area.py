@@ -12,7 +12,7 @@ from pyproj import CRS, Transformer
 
 from zoo.data.grid import Grid
 from zoo.data.ground import LON_LAT, parse_crs, reproject_points
-from zoo.data.sources.files import open_sources
+from zoo.data.sources.opening import open_sources
 from zoo.data.tables import Table
 from zoo.data.zones import are_polygons
 from zoo.runtime.errors import InputError

@@ -12,8 +12,10 @@ from rasterio.windows import Window
 from zoo.data.grid import Grid
 from zoo.data.nodata import Nodata
 from zoo.data.schema import CLEAR_VIEWS
-from zoo.data.sources.files import FileSource, Source, open_sources
-from zoo.data.sources.series import YEAR
+from zoo.data.sources.base import Source
+from zoo.data.sources.files import FileSource
+from zoo.data.sources.opening import open_sources
+from zoo.data.sources.patterns import YEAR
 from zoo.data.stack import Stack
 from zoo.data.writer import check_raster_path
 from zoo.mapping.layers import Prepared, write_layers

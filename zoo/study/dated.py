@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from zoo.data.sources.series import is_pattern, path_for
+from zoo.data.sources.patterns import is_pattern, path_for
 from zoo.data.zones import Zones
 from zoo.dynamics.change.job import Change
 from zoo.dynamics.change.opening import open_stocks

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from zoo.data.dates import Date
-from zoo.data.sources.series import YEAR, files_named
+from zoo.data.sources.patterns import YEAR, files_named
 from zoo.data.tables import write_table
 from zoo.runtime.cluster import current_cluster
 from zoo.runtime.files import PathLike

@@ -12,8 +12,8 @@ from zoo.assessment.diagnostics import diagnose
 from zoo.assessment.perturbation import ROBUSTNESS, Perturber
 from zoo.assessment.ranking import rank
 from zoo.assessment.sensitivity import matched_sets, pool
-from zoo.data.sources.files import split_name
-from zoo.data.sources.series import files_named, is_pattern
+from zoo.data.sources.entries import split_name
+from zoo.data.sources.patterns import files_named, is_pattern
 from zoo.data.stamps import stamps_of
 from zoo.data.zones import Zones
 from zoo.mapping.rasters import Map

@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from zoo.data.cubes.files import is_zarr
-from zoo.data.sources.series import files_named
+from zoo.data.sources.patterns import files_named
 from zoo.data.tables import is_table
 from zoo.mapping.rasters import Map, predict_raster
 from zoo.runtime.cluster import current_cluster

@@ -12,8 +12,8 @@ import tomli_w
 from pydantic import Field, field_validator
 
 from zoo.data.options import Names, Numbers, PlotOptions, Text, Texts, as_names
-from zoo.data.sources.files import anchored, split_name
-from zoo.data.sources.series import YEAR, files_named
+from zoo.data.sources.entries import anchored, split_name
+from zoo.data.sources.patterns import YEAR, files_named
 from zoo.runtime.errors import InputError
 from zoo.runtime.files import PathLike, existing_file
 

@@ -12,8 +12,9 @@ from zoo.data.options import match_names
 from zoo.data.plot_errors import shared_share
 from zoo.data.plots import Plots, read_plots
 from zoo.data.schema import SCORED
+from zoo.data.sources.inputs import band_names
 from zoo.data.stack import Stack
-from zoo.data.zones import Zones, band_names, read_zones
+from zoo.data.zones import Zones, read_zones
 from zoo.mapping.totals.allometry import with_allometry
 from zoo.mapping.totals.estimate import estimate_means
 from zoo.mapping.totals.evidence import Evidence

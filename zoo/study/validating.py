@@ -8,11 +8,12 @@ from typing import Any
 
 import pandas as pd
 
-from zoo.data.sources.series import files_named
+from zoo.data.sources.inputs import band_names
+from zoo.data.sources.patterns import files_named
 from zoo.data.stack import Stack
 from zoo.data.tables import Table, is_table, write_table
 from zoo.data.tables.locations import locate
-from zoo.data.zones import are_polygons, band_names
+from zoo.data.zones import are_polygons
 from zoo.mapping.agreement.maps import against_map
 from zoo.mapping.agreement.pairs import Agreement
 from zoo.mapping.agreement.tables import against_plots, against_zones

@@ -21,9 +21,10 @@ from zoo.data.cubes.files import (
     open_stores,
 )
 from zoo.data.dates import Date
-from zoo.data.sources.files import Band, Source, split_name, with_names
-from zoo.data.sources.inputs import shared_dates
-from zoo.data.sources.series import files_named, is_pattern
+from zoo.data.sources.base import Band, Source
+from zoo.data.sources.entries import split_name, with_names
+from zoo.data.sources.patterns import files_named, is_pattern
+from zoo.data.sources.series import shared_dates
 from zoo.runtime.errors import InputError, listing, warn
 
 

@@ -12,7 +12,7 @@ from rasterio.windows import Window
 from zoo.data.cubes.files import NETCDF_LOCK, XARRAY_LABEL
 from zoo.data.grid import Grid
 from zoo.data.ground import LON_LAT, parse_crs
-from zoo.data.sources.files import Band
+from zoo.data.sources.base import Band
 from zoo.runtime.errors import InputError, listing
 
 _AXES = [("y", "x"), ("lat", "lon"), ("latitude", "longitude")]

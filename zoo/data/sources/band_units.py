@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 
-from zoo.data.sources.files import Band
+from zoo.data.sources.base import Band
 from zoo.runtime.errors import InputError
 
 _SPELLINGS = {

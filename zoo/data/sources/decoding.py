@@ -6,7 +6,7 @@ import numpy as np
 from rasterio.windows import Window
 
 from zoo.data.nodata import Nodata
-from zoo.data.sources.files import Band, Source
+from zoo.data.sources.base import Band, Source
 
 
 def decode(

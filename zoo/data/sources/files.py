@@ -1,14 +1,11 @@
-"""One raster file or array: its grid, its named bands and their stored values."""
+"""A raster file, read by GDAL."""
 
-import os
 import re
 import warnings
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, replace
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import rasterio
@@ -16,43 +13,16 @@ import rasterio.cache
 from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
 from rasterio.windows import Window
 
-from zoo.data.grid import Grid
+from zoo.data.sources.base import Band
 from zoo.data.sources.cut_files import check_length, requiring_all_tags
 from zoo.data.sources.georeference import grid_of
-from zoo.data.sources.globs import glob_stem, is_glob
 from zoo.data.sources.marks import Marks, masked_bands
 from zoo.data.sources.remote import GDAL_ERRORS, gdal_settings, is_remote, persistently
 from zoo.data.sources.vrts import confirm_read, files_behind, set_aside
 from zoo.runtime.errors import InputError, without_secrets
-from zoo.runtime.files import PathLike
-from zoo.runtime.paths import as_meant
 
 MOST_BANDS = 20_000
 _CHECK_THE_URL = "Check the address, the connection and that any signature is still valid."
-
-
-@dataclass(frozen=True)
-class Band:
-    name: str
-    index: int
-    dtype: np.dtype
-    nodata: float | None = None
-    scale: float = 1.0
-    offset: float = 0.0
-    unit: str | None = None
-
-
-@runtime_checkable
-class Source(Protocol):
-    label: str
-    grid: Grid
-    bands: list[Band]
-    block_shape: tuple[int, int]
-
-    def read(self, bands: Sequence[Band], window: Window) -> tuple[np.ndarray, np.ndarray | None]:
-        """Stored values as (band, row, column), and where a mask band hides them."""
-
-    def close(self) -> None: ...
 
 
 class FileSource:
@@ -134,49 +104,6 @@ class FileSource:
                 self._handles.get_nowait().close()
 
 
-def split_name(raster: PathLike) -> tuple[str | None, str]:
-    """The two parts of `[NAME=]FILE`."""
-    text = as_meant(raster)
-    named = re.fullmatch(r"([^=/\\:?]+)=(.+)", text)
-    return (named[1], as_meant(named[2])) if named and not Path(text).exists() else (None, text)
-
-
-def anchored(entry: Any, folder: Path) -> Any:
-    """`[NAME=]FILE` with an absolute path. What is no local path stays as it is."""
-    if not isinstance(entry, str | os.PathLike):
-        return entry
-    name, path = split_name(entry)
-    if path.startswith("/vsi") or (":" in path and not (folder / path).exists()):
-        if "://" in path:
-            return entry
-
-        def absolute(part: re.Match) -> str:
-            return str(folder / part[0]) if (folder / part[0]).is_file() else part[0]
-
-        # One of GDAL's own forms, with a file in it: netcdf:FILE:name, or /vsizip/FILE/name.
-        inner = r'(?<=/vsizip/)[^/].*?\.zip|(?<=[:"])[^:"]+'
-        return f"{name}=" * bool(name) + re.sub(inner, absolute, path)
-    return f"{name}=" * bool(name) + os.path.abspath(folder / Path(path).expanduser())  # noqa: PTH100
-
-
-def open_sources(raster: PathLike) -> list[Source]:
-    """The sources behind `[NAME=]FILE`: one, or one for each variable of a NetCDF or HDF file."""
-    name, path = split_name(raster)
-    if is_glob(path):
-        return open_file(path, glob_stem(path), name)
-    return open_file(path, Path(without_secrets(path)).stem.strip("-_. ") or "band", name)
-
-
-def open_file(path: str, stem: str, name: str | None) -> list[Source]:
-    """A file, or a glob of tiles. Bands without a description go by `stem`."""
-    if is_glob(path):
-        from zoo.data.sources.tiled import Tiles
-
-        with gdal_settings():  # else each tile would list the folder of all
-            return with_names([Tiles(path, stem)], name, stem)
-    return with_names([*open_parts(path, stem)], name, stem)
-
-
 def open_parts(path: str, stem: str) -> list[FileSource]:
     try:
         if not is_remote(path):
@@ -220,25 +147,6 @@ def _open(path: str, stem: str, is_variable: bool = False) -> list[FileSource]:
             else None
         )
         return [FileSource(path, dataset, variable or stem)]
-
-
-def with_names(sources: list[Source], given: str | None, stem: str) -> list[Source]:
-    """Name each band, or put a single name in front of the names of several."""
-    if given is None:
-        return sources
-    names = [part.strip() for part in given.split(",")]
-    old = [band.name for source in sources for band in source.bands]
-    if len(names) == 1 and len(old) > 1:
-        names = [f"{names[0]}_{name.removeprefix(f'{stem}_')}" for name in old]
-    if len(names) != len(old):
-        raise InputError(
-            f"{sources[0].label} has {len(old)} bands but {len(names)} names. Give one name for "
-            "each band, or a single prefix."
-        )
-    new = iter(names)
-    for source in sources:
-        source.bands = [replace(band, name=next(new)) for band in source.bands]
-    return sources
 
 
 def _bands_of(dataset: rasterio.DatasetReader, stem: str, path: str) -> list[Band]:

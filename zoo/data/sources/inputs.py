@@ -2,14 +2,23 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
+from contextlib import closing
 from typing import Any
 
-import numpy as np
-
-from zoo.data.dates import Date, decimal_years, places_among, span_of
-from zoo.data.sources.files import Source, open_sources
-from zoo.data.sources.series import Series, open_series, typical_date
-from zoo.runtime.errors import InputError
+from zoo.data.cubes.series import open_cube
+from zoo.data.dates import Date
+from zoo.data.sources.base import Source
+from zoo.data.sources.entries import split_name
+from zoo.data.sources.opening import open_sources
+from zoo.data.sources.patterns import (
+    is_pattern,
+)
+from zoo.data.sources.series import (
+    FileSeries,
+    Series,
+    typical_date,
+)
+from zoo.runtime.files import PathLike
 
 
 class Inputs:
@@ -52,37 +61,6 @@ class Inputs:
             series.close()
 
 
-def shared_dates(series: Sequence[Series]) -> list[Date]:
-    """The dates of the most finely dated series that all the others cover."""
-    if not series:
-        return []
-    dates = _finest(series).dates
-    years = decimal_years([date.start for date in dates])
-    covered = np.all([places_among(each.dates, years) >= 0 for each in series], axis=0)
-    if not covered.any():
-        spans = "; ".join(f"{each.label} has {span_of(each.dates)}" for each in series)
-        raise InputError(f"The rasters share no date: {spans}. Give rasters of the same time.")
-    return [date for date, kept in zip(dates, covered, strict=True) if kept]
-
-
-def dates_left_out(series: Sequence[Series]) -> str:
-    """Words for the dates that one series has and another lacks."""
-    dates, lacks = _finest(series).dates if series else [], []
-    for each in series:
-        places = places_among(each.dates, decimal_years([date.start for date in dates]))
-        if absent := [date for date, place in zip(dates, places, strict=True) if place < 0]:
-            lacks.append(f"{each.label} lacks {span_of(absent)}")
-    return f"{'; '.join(lacks)}. Those dates are left out." * bool(lacks)
-
-
-def _finest(series: Sequence[Series]) -> Series:
-    def fineness(each: Series) -> tuple:
-        days = (each.dates[0].end - each.dates[0].start).days
-        return {"year": 365, "month": 30}.get(each.dates[0].period, days), -len(each.dates)
-
-    return min(series, key=fineness)
-
-
 def _start(date: Date) -> Any:
     return date.start
 
@@ -95,3 +73,31 @@ def _undated(raster: Any) -> list[Source]:
     from zoo.data.sources.arrays import ArraySource
 
     return [ArraySource(raster)]
+
+
+def open_series(raster: Any, cubes: bool) -> Series | None:
+    """None for a raster without dates. Unless `cubes`, a time axis counts as bands."""
+    if cubes and not isinstance(raster, Source) and (cube := open_cube(raster)):
+        return cube
+    return FileSeries(raster) if is_pattern(raster) else None
+
+
+def first_sources(raster: PathLike, cubes: bool = False) -> list[Source]:
+    """For a look at a raster's grid and bands, whether it is dated or not."""
+    if (series := open_series(raster, cubes)) is None:
+        return open_sources(raster)
+    with closing(series):
+        return series.at(typical_date(series))
+
+
+def band_names(raster: Any, cubes: bool = False) -> list[str]:
+    return [band.name for source in first_sources(raster, cubes) for band in source.bands]
+
+
+def renamed(raster: Any, band: str | None, name: str, cubes: bool = False) -> str:
+    """`[NAME=]FILE`, with its only band, or the one named, under a name that cannot clash."""
+    names = [
+        name if band in (None, each) else f"{name}_{place}"
+        for place, each in enumerate(band_names(raster, cubes))
+    ]
+    return f"{','.join(names)}={split_name(raster)[1]}"

@@ -11,8 +11,9 @@ from rasterio.windows import Window, intersection
 from zoo.data.grid import SAME_CELL, Grid, slices_within
 from zoo.data.nodata import Nodata
 from zoo.data.sources.band_units import check_units
+from zoo.data.sources.base import Band
 from zoo.data.sources.decoding import decode
-from zoo.data.sources.files import Band, FileSource, open_parts
+from zoo.data.sources.files import FileSource, open_parts
 from zoo.data.sources.globs import matching_files
 from zoo.runtime.errors import InputError, listing
 

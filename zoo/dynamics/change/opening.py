@@ -11,7 +11,7 @@ import numpy as np
 from zoo.data.dates import Date, dates_in_names, places_among, span_of
 from zoo.data.nodata import Nodata
 from zoo.data.options import match_names
-from zoo.data.sources.files import split_name
+from zoo.data.sources.entries import split_name
 from zoo.data.stack import Stack
 from zoo.dynamics.change.stocks import Cover, Stocks
 from zoo.mapping.totals.table import Density

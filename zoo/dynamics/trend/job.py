@@ -14,7 +14,7 @@ from rasterio.windows import Window
 from zoo.data.dates import Date, span_of
 from zoo.data.nodata import Nodata
 from zoo.data.options import as_numbers
-from zoo.data.sources.files import split_name
+from zoo.data.sources.entries import split_name
 from zoo.data.tables import write_table
 from zoo.data.writer import check_raster_path, write_raster
 from zoo.data.zones import read_zones

@@ -19,8 +19,12 @@ from zoo.data.cubes.files import cube_paths
 from zoo.data.cubes.series import Cube, cube_of_files, open_cube
 from zoo.data.dates import DATE_IN_A_NAME, Date, chosen_dates, dates_in_names
 from zoo.data.options import as_names, match_names
-from zoo.data.sources.files import Band, FileSource, Source, open_sources, split_name
-from zoo.data.sources.series import Series, open_series
+from zoo.data.sources.base import Band, Source
+from zoo.data.sources.entries import split_name
+from zoo.data.sources.files import FileSource
+from zoo.data.sources.inputs import open_series
+from zoo.data.sources.opening import open_sources
+from zoo.data.sources.series import Series
 from zoo.runtime.errors import InputError, choices, listing
 
 _MOST_OPEN_FILES = 64

@@ -18,8 +18,9 @@ from zoo.data.areas import CellAreas
 from zoo.data.cover import cover_fractions
 from zoo.data.grid import Grid
 from zoo.data.nodata import UINT16_FILL, USUAL_FILLS
+from zoo.data.sources.inputs import renamed
 from zoo.data.stack import Stack
-from zoo.data.zones import WHOLE, Classes, Polygons, Zones, renamed
+from zoo.data.zones import WHOLE, Classes, Polygons, Zones
 
 # Of the area seen on a zone's best date. Fewer cells do not stand for the zone.
 FEWEST_SEEN = 0.2

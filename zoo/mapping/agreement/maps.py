@@ -9,9 +9,9 @@ import pandas as pd
 from rasterio.windows import Window
 
 from zoo.data.options import PlotOptions
+from zoo.data.sources.inputs import band_names, renamed
 from zoo.data.stack import Stack
 from zoo.data.writer import write_raster
-from zoo.data.zones import band_names, renamed
 from zoo.mapping.agreement.dating import go_to_one_date
 from zoo.mapping.agreement.pairs import Agreement, with_limits
 from zoo.mapping.engine import map_blocks

@@ -12,8 +12,8 @@ from zoo.data.cubes.writer import check_cube_grid
 from zoo.data.grid import SAME_CELL, Grid
 from zoo.data.ground import LON_LAT
 from zoo.data.options import as_numbers
-from zoo.data.sources.files import Source
-from zoo.data.sources.series import first_sources
+from zoo.data.sources.base import Source
+from zoo.data.sources.inputs import first_sources
 from zoo.runtime.errors import InputError
 from zoo.runtime.files import PathLike
 

@@ -16,7 +16,7 @@ from zoo.data.dates import Date
 from zoo.data.grid import Grid
 from zoo.data.ground import reproject_points
 from zoo.data.options import as_names, match_names
-from zoo.data.sources.files import Source
+from zoo.data.sources.base import Source
 from zoo.data.stack import Stack
 from zoo.runtime.errors import InputError, listing, warn
 from zoo.runtime.files import PathLike

@@ -10,7 +10,7 @@ import rasterio
 from rasterio.windows import Window, intersection
 
 from zoo.data.grid import slices_within
-from zoo.data.sources.files import Band, Source
+from zoo.data.sources.base import Band, Source
 
 
 class DecodedOnce:

@@ -14,7 +14,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from zoo.data.sources.files import Source, open_sources
+from zoo.data.sources.base import Source
+from zoo.data.sources.opening import open_sources
 from zoo.runtime.errors import InputError
 from zoo.runtime.files import PathLike, scratch_folder
 from zoo.sensors.survey import tags_of

@@ -13,7 +13,7 @@ from rasterio.windows import Window
 
 from zoo.data.grid import SAME_CELL, Grid
 from zoo.data.nodata import HUGE, USUAL_FILLS
-from zoo.data.sources.files import Band, Source
+from zoo.data.sources.base import Band, Source
 from zoo.runtime.errors import InputError, choices
 from zoo.sensors.products.downloads import AGAIN, File
 
