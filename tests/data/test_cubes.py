@@ -49,7 +49,8 @@ def test_what_has_no_two_steps_is_no_cube(tmp_path):
     assert open_cube(one) is None and open_cube(one.isel(time=0)) is None
     assert open_cube(saved(one, tmp_path / "one.nc")) is None
     script = (
-        "import sys; from zoo.data.cubes.series import open_cube; assert open_cube(sys.argv[1]) is None; "
+        "import sys; from zoo.data.cubes.series import open_cube; "
+        "assert open_cube(sys.argv[1]) is None; "
         "assert not {'xarray', 'netCDF4'} & set(sys.modules)"
     )
     subprocess.run(

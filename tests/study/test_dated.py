@@ -207,7 +207,7 @@ def test_a_stored_study_keeps_its_own_plots_and_dates(years, tmp_path, monkeypat
     later = (inputs / "predictors_2024.tif").rename(tmp_path / "later.tif")
     with monkeypatch.context() as patch:  # as a release that had other rules for rows
         patch.setattr(
-            "zoo.data.plots.reading._duplicates", lambda table, y, _: np.zeros(len(y), bool)
+            "zoo.data.plots.reading.duplicates", lambda table, y, _: np.zeros(len(y), bool)
         )
         patch.setattr("zoo.report.page.pictures.drawings_of", lambda findings: {})
         options = OPTIONS | {"rasters": inputs / "predictors_{year}.tif", "refits": 10}

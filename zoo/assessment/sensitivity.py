@@ -9,7 +9,7 @@ import pandas as pd
 
 from zoo.assessment.perturbation import BASELINE, ROBUSTNESS, Key, Perturbed, Perturber
 from zoo.assessment.ranking import rank
-from zoo.data.options import match_names
+from zoo.data.names import match_names
 from zoo.data.schema import Schema, sizeable_groups
 from zoo.models.adapter import Model, adapt, default_name
 from zoo.models.base import FrameRegressor, as_frame, as_target

@@ -9,7 +9,8 @@ import pandas as pd
 import shapely
 
 from zoo.data.dates import Date, places_among, span_of
-from zoo.data.options import PlotOptions, match_names
+from zoo.data.names import match_names
+from zoo.data.options import PlotOptions
 from zoo.data.sampling import sample_cells, sample_footprints
 from zoo.data.sources.inputs import open_series
 from zoo.data.sources.patterns import is_pattern

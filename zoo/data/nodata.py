@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from zoo.data.tables import find_name
+from zoo.data.names import find_name
 from zoo.runtime.errors import InputError, choices, warn
 
 USUAL_FILLS = (-9999, -32767, -32768, -99999, -999999, -2147483648)

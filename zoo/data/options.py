@@ -4,12 +4,12 @@ import os
 import re
 import reprlib
 from collections.abc import Iterable, Sequence
-from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
 
-from zoo.data.schema import CLEAR_VIEWS, RESERVED, loosely
+from zoo.data.names import loosely, match_names
+from zoo.data.schema import CLEAR_VIEWS, RESERVED
 from zoo.runtime.errors import InputError, choices, listing
 from zoo.runtime.paths import as_meant
 
@@ -132,26 +132,3 @@ class PlotOptions(BaseModel):
         if reserved := set(chosen) & set(RESERVED):
             raise InputError(f"The name {listing(reserved)} is reserved. Rename or exclude it.")
         return chosen
-
-
-def match_names(
-    patterns: Iterable[str], available: Sequence[str], option: str, owner: str
-) -> list[str]:
-    """The names that match names or globs, in the patterns' order. Exact matches come first."""
-    found: list[str] = []
-    exact = set(available)
-    for pattern in patterns:
-        loose = pattern.casefold()
-        matches = (
-            [pattern] * (pattern in exact)
-            or [name for name in available if loosely(name) == loosely(pattern)]
-            or [name for name in available if fnmatchcase(name, pattern)]
-            or [name for name in available if fnmatchcase(name.casefold(), loose)]
-        )
-        if not matches:
-            raise InputError(
-                f"{option} names {pattern!r}, which is not in {owner}. "
-                + choices(pattern, available)
-            )
-        found += matches
-    return list(dict.fromkeys(found))

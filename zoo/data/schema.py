@@ -1,7 +1,6 @@
 """The features of a model by name, and the reserved columns that travel beside them."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
+from zoo.data.names import loosely
 from zoo.runtime.errors import InputError, listing
 
 PLACE = ("_x", "_y")
@@ -50,11 +50,6 @@ def place_of(frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     if not np.isfinite(x + y).all():
         raise InputError("Some rows have no value in _x or _y. Leave those rows out.")
     return x, y
-
-
-def loosely(name: str) -> str:
-    """What is left of a name without its letter case and its kind of spacing."""
-    return "_".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def label_of(value: object) -> str:

@@ -13,7 +13,7 @@ from pyproj import CRS
 from zoo.data.areas import polygon_hectares
 from zoo.data.grid import Grid
 from zoo.data.ground import LON_LAT, parse_crs, reproject_points, turn_of
-from zoo.data.options import match_names
+from zoo.data.names import match_names
 from zoo.data.outlines import edges_of, only_polygons
 from zoo.data.schema import label_of
 from zoo.data.seams import on_grid, split_at_seam

@@ -12,8 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from zoo.assessment.bootstrap import Bootstrapped
 from zoo.data.ground import parse_crs
+from zoo.data.names import find_name
 from zoo.data.schema import CELL, GROUP, PLACE, RESERVED, TIME, Schema, class_codes, label_of
-from zoo.data.tables import find_name
 from zoo.models.abilities import ReadsReserved
 from zoo.models.adapter import fast_predictor
 from zoo.models.base import FrameRegressor

@@ -8,13 +8,14 @@ import pandas as pd
 
 from zoo.data.dates import floored
 from zoo.data.extraction import extract_at, with_columns
+from zoo.data.names import find_name
 from zoo.data.nodata import Nodata
-from zoo.data.plots import read_features
 from zoo.data.scene import described, with_rasters
 from zoo.data.schema import CELL, GROUP, PLACE, TIME
 from zoo.data.stack import stack_with
-from zoo.data.tables import Table, find_name
+from zoo.data.tables import Table
 from zoo.data.tables.locations import Locations, locate
+from zoo.data.tables.values import read_features
 from zoo.mapping.predictor import Predictor
 from zoo.runtime.errors import InputError, warn
 from zoo.runtime.files import PathLike

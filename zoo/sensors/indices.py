@@ -10,9 +10,9 @@ import numpy as np
 import spyndex
 from rasterio.windows import Window
 
+from zoo.data.names import find_name
 from zoo.data.options import as_names
 from zoo.data.stack import Stack
-from zoo.data.tables import find_name
 from zoo.mapping.layers import Prepared, write_layers
 from zoo.runtime.errors import InputError, choices, listing
 from zoo.runtime.files import PathLike

@@ -8,8 +8,8 @@ import numpy as np
 import rasterio
 from rasterio.errors import RasterioError
 
+from zoo.data.names import find_name
 from zoo.data.stack import Stack
-from zoo.data.tables import find_name
 from zoo.runtime.errors import InputError, choices, listing
 from zoo.runtime.files import PathLike
 from zoo.runtime.tasks import map_on_threads

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from rasterio.windows import Window
 
-from zoo.data.options import as_names, as_numbers, match_names
+from zoo.data.names import match_names
+from zoo.data.options import as_names, as_numbers
 from zoo.data.schema import CLEAR_VIEWS
 from zoo.mapping.layers import Prepared, write_layers
 from zoo.runtime.errors import InputError, listing

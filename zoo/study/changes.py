@@ -10,11 +10,12 @@ from typing import Any
 import pandas as pd
 
 from zoo.data.dates import Date, span_of, stated_dates
+from zoo.data.names import find_name
 from zoo.data.nodata import Nodata
 from zoo.data.options import as_names
 from zoo.data.sources.inputs import band_names
 from zoo.data.sources.patterns import files_named
-from zoo.data.tables import find_name, write_table
+from zoo.data.tables import write_table
 from zoo.data.zones import Zones
 from zoo.dynamics.change.job import Change, measure_change
 from zoo.dynamics.change.opening import Side, dates_of, open_stocks

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from zoo.data.dates import Date, chosen_dates
-from zoo.data.options import match_names
+from zoo.data.names import match_names
 from zoo.data.plot_errors import shared_share
 from zoo.data.plots import Plots, read_plots
 from zoo.data.schema import SCORED

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from zoo.data.clusters import linked
 from zoo.data.ground import ground_points, metric_crs, parse_crs, reproject_points
-from zoo.data.plots import linked
 from zoo.data.schema import CLUSTER, GROUP, PLACE, SCORED, TIME, has_place, place_of
 from zoo.runtime.errors import InputError
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from zoo.data.plots import linked
+from zoo.data.clusters import linked
 from zoo.validation.knndm import KNNDM
 from zoo.validation.splitters import Sample
 

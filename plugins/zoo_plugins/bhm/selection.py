@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import adjusted_rand_score
 
-from zoo.data.options import match_names
+from zoo.data.names import match_names
 from zoo.runtime.errors import InputError
 from zoo.tuning.selectors import significant_features
 

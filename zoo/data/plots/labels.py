@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 from rasterio.windows import Window
 
+from zoo.data.names import find_name
 from zoo.data.nodata import Nodata
 from zoo.data.options import PlotOptions
 from zoo.data.stack import Stack
-from zoo.data.tables import Table, find_name
+from zoo.data.tables import Table
 from zoo.runtime.errors import InputError, choices, warn
 from zoo.runtime.files import existing_file
 from zoo.runtime.tasks import map_on_threads

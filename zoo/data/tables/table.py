@@ -1,7 +1,7 @@
 """The one reader and writer of tables, and their columns by name."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +14,8 @@ import pyarrow as pa
 from pandas.api.types import is_numeric_dtype
 
 from zoo.data.dates import Date, decimal_years
-from zoo.data.schema import as_classes, loosely
+from zoo.data.names import find_name, loosely
+from zoo.data.schema import as_classes
 from zoo.data.tables.cells import (
     LIKE_A_NUMBER,
     LONG_NUMBER,
@@ -170,12 +171,6 @@ class Table:
         """Trimmed, and missing wherever a word stands for a gap."""
         text = self.rows[name].astype("string[pyarrow]").str.strip()
         return text.mask(is_missing_word(text))
-
-
-def find_name(name: str | None, available: Iterable[str]) -> str | None:
-    """The name as it is spelled among these, in whatever letter case and spacing."""
-    alike = [each for each in available if name and loosely(each) == loosely(name)]
-    return name if name in alike else next(iter(alike), None)
 
 
 def _read_file(path: Path, layer: str | None = None) -> pd.DataFrame:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from zoo.data.dates import Date, dates_in_names, places_among, span_of
+from zoo.data.names import match_names
 from zoo.data.nodata import Nodata
-from zoo.data.options import match_names
 from zoo.data.sources.entries import split_name
 from zoo.data.stack import Stack
 from zoo.dynamics.change.stocks import Cover, Stocks

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import ttest_ind
 
-from zoo.data.tables import find_name
+from zoo.data.names import find_name
 from zoo.dynamics.change.modes import MODES
 from zoo.mapping.totals.table import joined_notes
 from zoo.runtime.errors import InputError, choices, listing

@@ -18,7 +18,8 @@ from rasterio.windows import Window
 from zoo.data.cubes.files import cube_paths
 from zoo.data.cubes.series import Cube, cube_of_files, open_cube
 from zoo.data.dates import DATE_IN_A_NAME, Date, chosen_dates, dates_in_names
-from zoo.data.options import as_names, match_names
+from zoo.data.names import match_names
+from zoo.data.options import as_names
 from zoo.data.sources.base import Band, Source
 from zoo.data.sources.entries import split_name
 from zoo.data.sources.files import FileSource

@@ -9,12 +9,12 @@ import pandas as pd
 from zoo.data.extraction import extract_at
 from zoo.data.nodata import Nodata
 from zoo.data.options import PlotOptions
-from zoo.data.plots import read_measured
 from zoo.data.sampling import mapped_points
 from zoo.data.schema import CLUSTER, PLACE, class_codes
 from zoo.data.stack import stack_with
 from zoo.data.tables import Table
 from zoo.data.tables.locations import locate
+from zoo.data.tables.values import read_measured
 from zoo.data.zones import WHOLE
 from zoo.mapping.agreement.dating import date_rows
 from zoo.mapping.agreement.pairs import BOUNDS, Agreement, scores_by, scores_of, usable_pairs

@@ -12,12 +12,11 @@ from rasterio.windows import Window
 
 from zoo.data.areas import CellAreas
 from zoo.data.dates import Date
+from zoo.data.names import find_name, match_names
 from zoo.data.nodata import UINT16_FILL, USUAL_FILLS
-from zoo.data.options import match_names
 from zoo.data.sampling import sample_cells
 from zoo.data.sources.inputs import band_names, renamed
 from zoo.data.stack import stack_with
-from zoo.data.tables import find_name
 from zoo.data.zones import WHOLE, Classes, Polygons, Zones
 from zoo.mapping.engine import gather_blocks
 from zoo.mapping.totals.kernels import CELL_BITS, EMPTY, SUMS, add_polygons, add_runs

@@ -15,7 +15,8 @@ from zoo.data.cubes.writer import check_cube_path, write_cube
 from zoo.data.dates import Date
 from zoo.data.grid import Grid
 from zoo.data.ground import reproject_points
-from zoo.data.options import as_names, match_names
+from zoo.data.names import match_names
+from zoo.data.options import as_names
 from zoo.data.sources.base import Source
 from zoo.data.stack import Stack
 from zoo.runtime.errors import InputError, listing, warn

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from zoo.data.nodata import Nodata
-from zoo.data.plots import read_measured
 from zoo.data.tables import Table
+from zoo.data.tables.values import read_measured
 from zoo.mapping.totals.table import HECTARES
 from zoo.runtime.errors import InputError, choices, listing
 

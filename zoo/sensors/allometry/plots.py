@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from zoo.data.ground import LON_LAT
+from zoo.data.names import find_name
 from zoo.data.schema import label_of
-from zoo.data.tables import Table, find_name
+from zoo.data.tables import Table
 from zoo.data.tables.locations import locate, usual_coordinates
 from zoo.runtime.errors import InputError, listing, warn
 from zoo.sensors.allometry.columns import PLOT, words_of

@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from zoo.data.names import find_name
 from zoo.data.nodata import Nodata
 from zoo.data.plot_errors import TREE_COUNTS
-from zoo.data.tables import Table, check_table_suffix, find_name, write_table
+from zoo.data.tables import Table, check_table_suffix, write_table
 from zoo.runtime.errors import InputError, warn
 from zoo.runtime.files import PathLike, check_output
 from zoo.runtime.threads import job_limit

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from zoo.data.plots import read_measured
-from zoo.data.tables import Table, find_name
+from zoo.data.names import find_name
+from zoo.data.tables import Table
+from zoo.data.tables.values import read_measured
 from zoo.runtime.errors import InputError, listing
 from zoo.sensors.allometry import columns, plausible
 from zoo.sensors.allometry.columns import Measured, Reading, Role

@@ -10,9 +10,9 @@ from pyproj import CRS
 
 from zoo.data.grid import Grid
 from zoo.data.ground import LON_LAT, reproject_points
+from zoo.data.names import find_name
 from zoo.data.sampling import sample_cells
 from zoo.data.stack import Stack
-from zoo.data.tables import find_name
 from zoo.runtime.errors import InputError, listing
 from zoo.runtime.files import PathLike
 from zoo.sensors.gedi.beams import FILL

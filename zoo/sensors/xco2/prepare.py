@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from zoo.data.options import as_names, match_names
+from zoo.data.names import match_names
+from zoo.data.options import as_names
 from zoo.data.tables import check_table_suffix
 from zoo.runtime.errors import InputError, listing, warn
 from zoo.runtime.files import PathLike, check_output

@@ -8,11 +8,11 @@ import pandas as pd
 
 from zoo.data.dates import Date, chosen_dates, decimal_years, places_among, span_of, stated_dates
 from zoo.data.ground import LON_LAT, reproject_points
+from zoo.data.names import find_name
 from zoo.data.options import PlotOptions
 from zoo.data.sampling import sample_cells
 from zoo.data.sources.inputs import band_names
 from zoo.data.stack import Stack
-from zoo.data.tables import find_name
 from zoo.mapping.agreement.dating import NO_MAP_OF_DATE, NOT_CHOSEN
 from zoo.mapping.agreement.pairs import (
     AGAINST,
