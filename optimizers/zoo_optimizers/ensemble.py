@@ -10,6 +10,7 @@ import pandas as pd
 
 from zoo.models.adapter import Models, adapt_all
 from zoo.models.base import FrameRegressor
+from zoo.models.effort import by_effort
 from zoo.models.parts import Part, WeightedSum, at_most
 from zoo.models.spaces import Space
 from zoo.runtime.errors import InputError, choices, warn
@@ -41,6 +42,8 @@ class Ensemble(FrameRegressor):
         Registered names or regressors, as a list or by name.
     spaces
         Search spaces by member's name, in place of their own. A member with none stays as it is.
+    n_trials
+        By default 8, 24 or 72, by `effort`.
     shortcuts
         Those of `zoo.Tuned`. The weights are then solved on the kept out-of-fold predictions,
         shrunk toward equal, and each member's settings may come from another trial. Without, the
@@ -66,8 +69,9 @@ class Ensemble(FrameRegressor):
         members: Models = ("linear", "extra-trees", "lightgbm"),
         *,
         spaces: Mapping[str, Space] | None = None,
+        effort: str = "standard",
         optimizer: Any = "gjo",
-        n_trials: int = 24,
+        n_trials: int | None = None,
         patience: int | None = None,
         time_limit: float | None = None,
         cv: Any = None,
@@ -76,8 +80,9 @@ class Ensemble(FrameRegressor):
     ) -> None:
         self.members = members
         self.spaces = spaces
+        self.effort = effort
         self.optimizer = optimizer
-        self.n_trials: Any = n_trials  # a subclass may leave it to its recipe
+        self.n_trials = n_trials
         self.patience = patience
         self.time_limit = time_limit
         self.cv = cv
@@ -97,7 +102,8 @@ class Ensemble(FrameRegressor):
             name: Member.of(model, spaces.get(name), len(frame), self.shortcuts)
             for name, model in models.items()
         }
-        return EnsembleRecipe(members, self._search(self.n_trials), self.shortcuts)
+        search = self._search(by_effort(self.n_trials, self.effort, 8, 24, 72))
+        return EnsembleRecipe(members, search, self.shortcuts)
 
     def _search(self, n_trials: int) -> Search:
         return Search(self.optimizer, n_trials, self.patience, self.time_limit, self.random_state)

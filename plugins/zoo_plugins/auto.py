@@ -8,6 +8,7 @@ import pandas as pd
 
 from zoo.data.schema import GROUP, PLACE, Schema, has_place
 from zoo.models.base import FrameRegressor, ground_of
+from zoo.models.effort import by_effort
 from zoo.models.parts import Part
 from zoo.models.spaces import Space
 from zoo.runtime.errors import InputError
@@ -24,7 +25,6 @@ from zoo_plugins.boosting import CatBoostRegressor, LightGBMRegressor
 from zoo_plugins.forests import ExtraTreesRegressor
 from zoo_plugins.gaussian_process import GaussianProcessRegressor
 from zoo_plugins.linear import LinearRegressor
-from zoo_plugins.recipes import by_effort
 from zoo_plugins.spatial_boosting import SpatialBoostingRegressor
 from zoo_plugins.tree_model import by_size
 

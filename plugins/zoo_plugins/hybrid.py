@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from zoo.models.adapter import adapt_all
+from zoo.models.effort import by_effort
 from zoo.tuning.member import Member
 from zoo_optimizers.ensemble import Ensemble, EnsembleRecipe
 from zoo_plugins.boosting import (
@@ -13,7 +14,7 @@ from zoo_plugins.boosting import (
     LightGBMRegressor,
     XGBoostRegressor,
 )
-from zoo_plugins.recipes import by_effort, follows_the_paper
+from zoo_plugins.recipes import follows_the_paper
 
 # The paper names these twelve settings. Its text gives no bounds, so these are ours.
 _BOOSTER = {"max_depth": (3, 8), "learning_rate": (0.01, 0.3), "n_estimators": (50, 500)}

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from zoo.models.effort import by_effort
 from zoo.tuning.member import Member
 from zoo.tuning.search import Search
 from zoo.tuning.tuned import EFFORT_TRIALS, Recipe, Tuned
 from zoo_plugins.boosting import XGBoostRegressor
-from zoo_plugins.recipes import by_effort, follows_the_paper
+from zoo_plugins.recipes import follows_the_paper
 from zoo_plugins.tree_model import by_size
 
 PAPER_SPACE = {

@@ -80,3 +80,11 @@ def test_a_member_without_a_space_is_fitted_once_for_each_fold_and_one_that_fail
     with thread_budget(1), pytest.warns(zoo.ZooWarning, match="'broken'"):
         model = Ensemble(members, n_trials=6, cv=3).fit(*linear_table())
     assert model.weights_["broken"] == 0 and len(Counted.fits) == 3 + 1
+
+
+def test_the_effort_sets_the_trials_unless_they_are_given():
+    X, y = linear_table(40)
+    near = {"members": {"near": KNeighborsRegressor()}, "spaces": {"near": {"p": (1.0, 2.0)}}}
+    for own, trials in [({"effort": "quick"}, 8), ({"effort": "thorough", "n_trials": 4}, 4)]:
+        assert len(Ensemble(**near, **own, cv=2).fit(X, y).history_) == trials
+    assert Ensemble().planned_search(X, y).search.n_trials == 24

@@ -7,6 +7,7 @@ import pandas as pd
 
 from zoo.data.schema import PLACE
 from zoo.models.base import FrameRegressor, ground_of
+from zoo.models.effort import by_effort
 from zoo.models.encoding import Encoder
 from zoo.models.spaces import Space
 from zoo.runtime.errors import InputError, listing
@@ -16,7 +17,7 @@ from zoo.runtime.threads import thread_count
 from zoo.validation.loop import INTERVAL_COLUMNS
 from zoo_plugins.deep.scaling import centres_and_scales, scaled
 from zoo_plugins.deep.settings import FOLDS, member_splits, resolved, schedule_of, seed_of
-from zoo_plugins.recipes import by_effort, follows_the_paper
+from zoo_plugins.recipes import follows_the_paper
 from zoo_plugins.resnet.kernel import LANES, UNITS
 from zoo_plugins.resnet.program import Program
 from zoo_plugins.resnet.quantiles import LEVELS, quantiles_of, weights_for

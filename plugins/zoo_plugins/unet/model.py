@@ -10,6 +10,7 @@ import torch
 
 from zoo.data.sampling import sample_cells
 from zoo.data.scene import RASTERS, Scene
+from zoo.models.effort import by_effort
 from zoo.models.encoding import MOST_CLASSES
 from zoo.models.spatial import SpatialRegressor
 from zoo.models.stored import require, require_array
@@ -20,7 +21,7 @@ from zoo_plugins.deep.layers import restored
 from zoo_plugins.deep.loop import train
 from zoo_plugins.deep.scaling import centres_and_scales
 from zoo_plugins.deep.settings import member_splits, resolved, schedule_of, seed_of
-from zoo_plugins.recipes import by_effort, follows_the_paper
+from zoo_plugins.recipes import follows_the_paper
 from zoo_plugins.unet.network import Channels, UNet, halo_of
 from zoo_plugins.unet.sites import Sites
 from zoo_plugins.unet.training import Patches
