@@ -74,6 +74,10 @@ def test_a_stopped_map_shows_nothing_and_goes_on_from_its_tiles(values, monkeypa
     assert blocks_mapped(monkeypatch, work) == 96 - 32
     np.testing.assert_allclose(read(out), 1 + 2 * values, rtol=1e-6)
     assert not list(tmp_path.rglob(".*"))
+    if "{" in out:
+        resumed = (path := tmp_path / out.format(year=2021)).read_bytes()
+        zoo.predict_raster(line(), "a_{year}.tif", out, jobs=2, overwrite=True)
+        assert path.read_bytes() == resumed
 
 
 @pytest.mark.parametrize("changed", ["raster", "model", "nodata"])

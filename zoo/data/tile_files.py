@@ -1,6 +1,6 @@
 """A raster as tiles, each a file of its own, and the VRT that joins them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement
 
@@ -8,19 +8,22 @@ import numpy as np
 from rasterio.io import MemoryFile
 from rasterio.windows import Window
 
+from zoo.data.band_statistics import Statistics
+from zoo.data.overviews import overview_factors
 from zoo.data.writer import TILE, Layout, write_blocks
 from zoo.runtime.files import written_whole
 
 
 def write_plain_tile(
     path: Path, layout: Layout, blocks: Iterable[tuple[Window, np.ndarray]]
-) -> None:
+) -> list[Statistics]:
     """Not compressed, for a tile that is soon read again."""
     # Through memory, since GDAL does not tell of a full disk when it closes a file.
     with MemoryFile() as memory:
-        write_blocks(memory.name, layout, blocks, {})
+        statistics = write_blocks(memory.name, layout, blocks, {})
         with written_whole(path) as draft:
             draft.write_bytes(memory.getbuffer())
+    return statistics
 
 
 def write_vrt(
@@ -29,6 +32,7 @@ def write_vrt(
     tiles: Mapping[Path, Window],
     tags: Mapping[str, object],
     overviews: bool = False,
+    statistics: Sequence[Statistics] = (),
 ) -> None:
     """`tiles` lie in or below its own folder. Cells outside them are nodata."""
     grid = layout.grid
@@ -36,21 +40,29 @@ def write_vrt(
     if grid.crs is not None:
         SubElement(root, "SRS").text = grid.crs.to_wkt()
     SubElement(root, "GeoTransform").text = ", ".join(map(str, grid.transform.to_gdal()))
-    metadata = SubElement(root, "Metadata")
-    for key, value in tags.items():
-        SubElement(metadata, "MDI", key=key).text = str(value)
+    _add_tags(root, tags)
+    band_tags = layout.band_tags(statistics)
     for number, (name, unit) in enumerate(zip(layout.names, layout.units, strict=True), 1):
         sizes = {"blockXSize": str(TILE), "blockYSize": str(TILE)}
         band = SubElement(root, "VRTRasterBand", sizes, dataType="Float32", band=str(number))
         for tag, text in {"Description": name, "UnitType": unit, "NoDataValue": "nan"}.items():
             SubElement(band, tag).text = text
+        if band_tags:
+            _add_tags(band, band_tags[number - 1])
         for file, window in tiles.items():
             _add_source(band, file.relative_to(path.parent), number, window)
-    if overviews and (count := (max(grid.height, grid.width) // TILE).bit_length()):
-        factors = " ".join(str(2 << power) for power in range(count))
-        SubElement(root, "OverviewList", resampling="average").text = factors
+    if overviews and (factors := overview_factors((grid.height, grid.width), TILE)):
+        # One method serves all bands. It picks from the tiles' overviews, so means stay means.
+        method = "nearest" if "nearest" in layout.resampling else "average"
+        SubElement(root, "OverviewList", resampling=method).text = " ".join(map(str, factors))
     with written_whole(path) as draft:
         ElementTree(root).write(draft, encoding="utf-8")
+
+
+def _add_tags(owner: Element, tags: Mapping[str, object]) -> None:
+    metadata = SubElement(owner, "Metadata")
+    for key, value in tags.items():
+        SubElement(metadata, "MDI", key=key).text = str(value)
 
 
 def _add_source(band: Element, file: Path, number: int, window: Window) -> None:

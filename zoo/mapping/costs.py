@@ -155,11 +155,11 @@ def _compress(layout: Layout, values: np.ndarray) -> tuple[float, float]:
     """The seconds and the bytes for a cell, in a COG of two tiles with its overviews."""
     window = Window(0, 0, TILE, 2 * TILE)
     block = np.array([np.resize(band, (window.height, window.width)) for band in values])
-    layout = replace(layout, grid=layout.grid.part(window), block_height=TILE)
+    layout = replace(layout, grid=layout.grid.part(window), block_height=TILE, classes=())
     with MemoryFile() as plain, MemoryFile() as finished:
 
         def write() -> None:
             write_blocks(plain.name, layout, [(window, block)], {})
-            copy_as_cog(Path(plain.name), Path(finished.name))
+            copy_as_cog(Path(plain.name), Path(finished.name), layout)
 
         return timed(write)[0] / block[0].size, len(finished) / block[0].size

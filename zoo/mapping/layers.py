@@ -1,6 +1,6 @@
 """What every raster step shares: compute named bands block by block, and write them whole."""
 
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,7 +37,7 @@ def write_layers(
     if_empty: str | None,
     units: Sequence[str | None] = (),
     tags: Mapping[str, object] | None = None,
-    classes: bool = False,
+    classes: bool | Collection[str] = False,
     is_mask: bool = False,
     overwrite: bool = False,
 ) -> Prepared:

@@ -82,15 +82,16 @@ def _geotiffs(tiles: Tiles) -> list[Path]:
     for places in counted([*batched(lacking, at_once, strict=False)], "Mapping"):
         tiles.make(places)
         joins = [(_vrt_of(tiles, place, tiles.files(place)), paths[place]) for place in places]
-        list(cluster.map(_join, joins) if cluster else map(_join, joins))
+        join = partial(_join, tiles.layout)
+        list(cluster.map(join, joins) if cluster else map(join, joins))
         for place in places:
             shutil.rmtree(tiles.folder / str(place), ignore_errors=True)
     return paths
 
 
-def _join(paths: tuple[Path, Path]) -> None:
+def _join(layout: Layout, paths: tuple[Path, Path]) -> None:
     with whole_file(paths[1], True) as draft, bounded_cache():
-        copy_as_cog(paths[0], draft)
+        copy_as_cog(paths[0], draft, layout)
 
 
 def _mosaics(outputs: Sequence[Path], tiles: Tiles) -> list[Path]:
@@ -109,7 +110,8 @@ def _mosaics(outputs: Sequence[Path], tiles: Tiles) -> list[Path]:
 
 def _vrt_of(tiles: Tiles, place: int, files: dict[Path, Window], overviews: bool = False) -> Path:
     tags = tiles.mapper.tags(tiles.dates[place], tiles.counts(place))
-    write_vrt(path := tiles.folder / f"{place}.vrt", tiles.layout, files, tags, overviews)
+    path = tiles.folder / f"{place}.vrt"
+    write_vrt(path, tiles.layout, files, tags, overviews, tiles.statistics(place))
     return path
 
 

@@ -83,7 +83,7 @@ class Mapper:
     def layout(self) -> Layout:
         names, unit = self.predictor.outputs, self.predictor.metadata.get("unit")
         units = [None if name in APPLICABILITY_COLUMNS else unit for name in names]
-        return Layout(self.stack.grid, names, units, self.stack.block_shape[0])
+        return Layout(self.stack.grid, names, units, self.stack.block_shape[0], ["applicable"])
 
     def tags(self, date: Date | None, counts: Counts) -> dict[str, object]:
         predictor = self.predictor

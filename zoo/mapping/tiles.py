@@ -3,15 +3,16 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from rasterio.windows import Window
 
+from zoo.data.band_statistics import Statistics
 from zoo.data.dates import Date
 from zoo.data.stack import bounded_cache
 from zoo.data.tile_files import write_plain_tile
@@ -49,6 +50,14 @@ class Tiles:
         paths = (self._path(position, number) for number in range(len(self.windows)))
         return sum((Counts.read(_counts_file(path)) for path in paths), Counts())
 
+    def statistics(self, position: int) -> list[Statistics]:
+        """Added in the tiles' order, so the sums do not depend on who wrote which, or when."""
+        tiles = [_record(path)["statistics"] for path in self.files(position)]
+        return [
+            sum((Statistics(*tile[band]) for tile in tiles), Statistics())
+            for band in range(len(self.layout.names))
+        ]
+
     def make(self, positions: Sequence[int]) -> None:
         """Those that these dates still lack."""
         lacking = [
@@ -85,28 +94,27 @@ class Tiles:
                 counts = sum((each for _, _, each in found), Counts())
                 path = self._path(position, number)
                 path.parent.mkdir(exist_ok=True)
-                if mapped := [(window, values) for window, values, each in found if each.cells]:
-                    self._write(path, position, self.windows[number], mapped)
+                mapped = [(window, values) for window, values, each in found if each.cells]
+                bands = self._write(path, position, self.windows[number], mapped) if mapped else []
+                record = vars(counts) | {"bytes": _size(path), "statistics": [*map(astuple, bands)]}
                 with written_whole(_counts_file(path)) as draft:
-                    draft.write_text(
-                        json.dumps(vars(counts) | {"bytes": _size(path)}), encoding="utf-8"
-                    )
+                    draft.write_text(json.dumps(record), encoding="utf-8")
 
     def _write(
         self, path: Path, position: int, tile: Window, blocks: list[tuple[Window, np.ndarray]]
-    ) -> None:
+    ) -> list[Statistics]:
         layout = replace(self.layout, grid=self.layout.grid.part(tile))
         if self.kind == "zarr":
             from zoo.data.cubes.zarr_writer import write_chunks
 
             write_chunks(self.folder / STORE, layout.names, position, blocks)
-        elif self.kind == "plain":
-            write_plain_tile(path, layout, _within(tile, blocks))
-        else:
-            tags = self.mapper.tags(self.dates[position], Counts())
-            write_raster(
-                path, blocks=_within(tile, blocks), tags=tags, overwrite=True, **vars(layout)
-            )
+            return []
+        if self.kind == "plain":
+            return write_plain_tile(path, layout, _within(tile, blocks))
+        tags = self.mapper.tags(self.dates[position], Counts())
+        return write_raster(
+            path, blocks=_within(tile, blocks), tags=tags, overwrite=True, **vars(layout)
+        )
 
     def _path(self, position: int, number: int) -> Path:
         window = self.windows[number]
@@ -117,10 +125,14 @@ def _counts_file(tile: Path) -> Path:
     return tile.parent.parent / f"{tile.parent.name}-{tile.stem}.json"
 
 
+def _record(tile: Path) -> dict[str, Any]:
+    return json.loads(_counts_file(tile).read_text(encoding="utf-8"))
+
+
 def _is_finished(tile: Path) -> bool:
     """After a power cut, a file may have its name but not its content."""
     try:
-        return json.loads(_counts_file(tile).read_text(encoding="utf-8"))["bytes"] == _size(tile)
+        return _record(tile)["bytes"] == _size(tile)
     except OSError, ValueError:
         return False
 

@@ -11,7 +11,8 @@ from zoo.data.areas import cell_side
 from zoo.data.grid import Grid
 from zoo.data.ground import ground_points, parse_crs, reproject_points
 from zoo.data.halos import widened
-from zoo.data.options import as_names, match_names
+from zoo.data.names import match_names
+from zoo.data.options import as_names
 from zoo.data.sampling import Places, visit_cells
 from zoo.data.scene import Scene
 from zoo.data.stack import Stack
@@ -83,7 +84,14 @@ def prepare_terrain(
         empty = f"{dem} is all nodata. Check the file, and --nodata."
         units = [UNITS[name] for name in names]
         return write_layers(
-            stack, names, compute, out, if_empty=empty, units=units, overwrite=overwrite
+            stack,
+            names,
+            compute,
+            out,
+            if_empty=empty,
+            units=units,
+            classes=["aspect"],  # the mean of 359° and 1° would face south
+            overwrite=overwrite,
         )
 
 

@@ -18,6 +18,7 @@ from zoo.runtime.errors import InputError, warn
 _PERCENT = ("%", "percent", "pct")
 # Products mark water or gaps with a few values above 100. With more, it is no cover.
 _MOST_FLAGS = 4
+_CLASSES = ("mode", "applicable")
 
 
 @dataclass(frozen=True)
@@ -117,8 +118,8 @@ class Stocks:
                 names,
                 computed,
                 block_height=first.block_shape[0],
-                classes=bool(self.cover),
-                units=[None if name in ("mode", "applicable") else unit for name in names],
+                classes=_CLASSES,
+                units=[None if name in _CLASSES else unit for name in names],
                 tags=tags | (legend if self.cover else {}),
             )
         return counts[1] / counts.sum()
