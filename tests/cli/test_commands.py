@@ -8,6 +8,9 @@ from helpers import linear_table, read_tif
 
 import zoo
 from zoo.cli import main
+from zoo.cli.completion import FOLD_SCHEMES
+from zoo.runtime.errors import listing
+from zoo.validation.folds import splitter_named
 
 
 @pytest.fixture
@@ -27,6 +30,31 @@ def cli(monkeypatch, capsys, tmp_path):
 @pytest.fixture
 def inputs(scene):
     return [scene / "plots.csv", "--rasters", scene / "predictors.tif", "--crs", "EPSG:32633"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("lea", ["leaderboard"]),
+        ("run --models random", ["random-forest"]),
+        ("fit --models ols,light", ["ols,lightgbm"]),
+        ("tune --optimizer g", ["gjo", "gp", "grid"]),
+        ("run --effort ", ["quick", "standard", "thorough"]),
+        ("run --cv k", ["knndm", "kfold"]),
+        ("run --rasters ", []),  # the shell then offers files
+    ],
+)
+def test_the_shell_completes(cli, monkeypatch, typed, offered):
+    monkeypatch.setenv("_ZOO_COMPLETE", "complete_bash")
+    monkeypatch.setenv("COMP_WORDS", f"zoo {typed}")
+    monkeypatch.setenv("COMP_CWORD", str(len(typed.split(" "))))
+    assert cli()[1].split() == offered
+
+
+def test_completion_offers_the_fold_schemes_that_there_are():
+    with pytest.raises(zoo.InputError) as error:
+        splitter_named("?")
+    assert str(error.value).endswith(f"from: {listing(FOLD_SCHEMES)}.")
 
 
 @pytest.mark.parametrize("words", [["--help"], ["models"], ["run", "--help"]])

@@ -14,7 +14,7 @@ from zoo.report.words import amount
 from zoo.runtime.errors import InputError
 from zoo.runtime.files import check_output
 
-app = Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False)
+app = Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 
 Plots = Annotated[
     Path,

@@ -12,6 +12,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import zoo
+from zoo.cli.completion import completer
 from zoo.runtime.errors import InputError
 from zoo.runtime.paths import as_meant
 
@@ -149,7 +150,14 @@ def with_options(*names: str) -> Callable[[Callable[..., None]], Callable[..., N
 def _parameter(name: str) -> inspect.Parameter:
     kind, panel, metavar, text = _OPTIONS[name]
     flags = _SPELLINGS.get(name, [f"--{name.replace('_', '-')}"])
-    option = Option(*flags, help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
+    option = Option(
+        *flags,
+        help=text,
+        metavar=metavar,
+        rich_help_panel=panel,
+        show_default=False,
+        autocompletion=completer(name, metavar),
+    )
     return inspect.Parameter(
         name,
         inspect.Parameter.KEYWORD_ONLY,
