@@ -2,13 +2,17 @@
 
 from typing import Any
 
-from zoo.models.abilities import Searchable
+from zoo.models.abilities import ByGroup, Searchable
+from zoo.models.adapter import adapt, adapt_all
+from zoo.models.base import FrameRegressor
 from zoo.models.registry import create
+from zoo.models.spatial import NEEDS_RASTERS, is_spatial
 from zoo.runtime.errors import InputError, choices, listing
 from zoo.study.settings import Settings
 from zoo.tuning.optimizers import make_sampler
 from zoo.tuning.selected import Selected
 from zoo.tuning.selectors import selector_named
+from zoo.tuning.trended import Trended
 from zoo.tuning.tuned import EFFORT_TRIALS, INNER_FOLDS, Tuned, searches
 
 
@@ -66,3 +70,37 @@ def _params_by_model(settings: Settings) -> dict[str, dict[str, Any]]:
         for name in [owner] if owner else params:
             params[name][setting] = None if value == "none" else value
     return params
+
+
+def check_needs(candidates: dict[str, Any], settings: Settings) -> bool:
+    """Refuse a model that the options cannot serve, and tell whether one is fitted by group."""
+    models = {
+        k: v for name, each in candidates.items() for k, v in with_needy_members(name, each).items()
+    }
+    for name, model in models.items():
+        if is_spatial(model) and not (settings.rasters and settings.plot_values == "rasters"):
+            raise InputError(f"The model {name!r} {NEEDS_RASTERS}")
+        if isinstance(model, ByGroup) and not settings.group:
+            raise InputError(
+                f"The model {name!r} is fitted for each group. Name their column or band with "
+                "--group."
+            )
+    return any(isinstance(model, ByGroup) for model in models.values())
+
+
+def with_needy_members(name: str, candidate: Any) -> dict[str, FrameRegressor]:
+    """A candidate, and those members of a blend that cannot do without groups or rasters."""
+    model = innermost(candidate)
+    members = model.get_params().get("members")
+    members = adapt_all(members) if isinstance(members, str | list | tuple | dict) else {}
+    needy = {
+        k: each for k, each in members.items() if isinstance(each, ByGroup) or is_spatial(each)
+    }
+    return needy | {name: model}
+
+
+def innermost(candidate: Any) -> FrameRegressor:
+    model = adapt(candidate)
+    while isinstance(model, Tuned | Selected | Trended) and hasattr(model, "estimator"):
+        model = adapt(model.estimator)
+    return model

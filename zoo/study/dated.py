@@ -18,7 +18,6 @@ from zoo.study import folder
 from zoo.study.changes import change_between, cover_sides
 from zoo.study.plan import Plan
 from zoo.uncertainty.calibrated import Calibrated
-from zoo.validation.loop import cross_validate
 from zoo.validation.metrics import coverage, scores
 
 
@@ -27,8 +26,7 @@ def both_validations(plan: Plan, chosen: pd.DataFrame) -> pd.DataFrame | None:
     if (folds := plan.other_folds) is None:
         return None
     log.info(f"Validating again. Folds: {folds.scheme}.")
-    models, level = {"model": plan.calibrated_in_folds}, plan.settings.level
-    other = cross_validate(models, plan.plots.X, plan.y, folds, level=level)
+    other = plan.validate(folds)
     if other.failures:
         warn(f"The folds '{folds.scheme}' cannot be scored. {other.failures['model']}")
         return None

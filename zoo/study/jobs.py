@@ -3,15 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from zoo.assessment.alarms import skill_alarms
-from zoo.assessment.by_group import with_group_scores
 from zoo.assessment.diagnostics import diagnose
-from zoo.assessment.perturbation import ROBUSTNESS, Perturber
-from zoo.assessment.ranking import rank
-from zoo.assessment.sensitivity import matched_sets, pool
+from zoo.assessment.perturbation import Perturber
+from zoo.assessment.sensitivity import pool
 from zoo.data.sources.entries import split_name
 from zoo.data.sources.patterns import files_named, is_pattern
 from zoo.data.stamps import stamps_of
@@ -22,7 +19,7 @@ from zoo.models.adapter import adapt_all
 from zoo.models.parts import bayesian_core
 from zoo.report.page.findings import Findings
 from zoo.runtime.cluster import on_this_machine, with_scheduler
-from zoo.runtime.errors import InputError, warn
+from zoo.runtime.errors import warn
 from zoo.runtime.files import PathLike, check_output
 from zoo.runtime.outputs import whole_outputs
 from zoo.runtime.progress import log
@@ -31,18 +28,19 @@ from zoo.runtime.threads import job_limit
 from zoo.storage.model_file import save
 from zoo.study import dated, folder
 from zoo.study.analyses import attributions, remove_analyses
+from zoo.study.checks import check_calibration, check_models
 from zoo.study.choices import summarise_choices, write_choices
 from zoo.study.design import sampling_design
 from zoo.study.folder import Study
 from zoo.study.opening import write_maps
 from zoo.study.plan import Plan
+from zoo.study.scoring import leaderboard_of, perturber_of, validate_with_rivals
 from zoo.study.settings import Settings
 from zoo.study.timing import raster_dates
 from zoo.study.totals import evidence_of, pop_shapes, study_totals, study_zones
-from zoo.tuning.best_of import DEFAULT_CANDIDATES, BestOf
+from zoo.tuning.best_of import DEFAULT_CANDIDATES
 from zoo.uncertainty.calibrated import Calibrated
-from zoo.validation.folds import make_folds
-from zoo.validation.loop import OutOfFold, cross_validate
+from zoo.validation.loop import cross_validate
 
 # The leaderboard's row for the whole procedure of choosing among several models.
 BEST_OF = "best-of"
@@ -86,7 +84,7 @@ def run(
         model = plan.fit()
         name = plan.chosen_name(model)
         scored_as = BEST_OF if len(plan.candidates) > 1 else name
-        results = _validate(plan, model, scored_as, perturber)
+        results = validate_with_rivals(plan, model, scored_as, perturber)
         chosen = results.predictions[scored_as]
         alarms = skill_alarms(chosen, results.predictions["mean"], plan.plots.X)
         for alarm in alarms:
@@ -116,7 +114,7 @@ def run(
         findings = Findings(
             summary,
             plan.settings.model_dump(),
-            _rank(plan, results),
+            leaderboard_of(plan, results),
             results.predictions,
             diagnose(predictions, X),
             pool(results.findings[scored_as], X, plan.y),
@@ -138,36 +136,6 @@ def run(
         remove_analyses(out)
     changes = change and change.table
     return Study(out, summary, findings.leaderboard, predictions, model, totals, plan, changes)
-
-
-def study_outputs(
-    plots: PathLike | pd.DataFrame, options: dict[str, Any]
-) -> tuple[Settings, pd.DataFrame | None, dict[str, Path]]:
-    """A study's settings, any zones that came as a GeoDataFrame, and the files it may write."""
-    shapes = pop_shapes(options)
-    settings = Settings.gather(plots, options)
-    if settings.out is None:
-        settings = settings.model_copy(update={"out": folder.default_name(plots, "study")})
-    out = Path(str(settings.out))
-    files = {name: out / name for name in folder.files_of(out, raster_dates(settings))}
-    if not (isinstance(plots, pd.DataFrame) or files[folder.SUMMARY].exists()):
-        # Only a study's own study.toml may be written again, and not one that the user wrote.
-        check_output(files[folder.SETTINGS], True, [plots])
-    return settings, shapes, files
-
-
-def checked_plan(
-    plots: PathLike | pd.DataFrame, settings: Settings, shapes: pd.DataFrame | None
-) -> tuple[Plan, Zones | None, pd.DataFrame | None, Perturber]:
-    """Every check that comes before the fits. It gives the zones and the sampling design too."""
-    zones = study_zones(settings, shapes)
-    if shapes is not None:  # they are not stored, so nor is their column
-        settings = settings.model_copy(update={"zone_column": None})
-    plan = Plan.make(plots, settings)
-    plan.check_calibration()
-    plan.check_models(will_map=bool(settings.rasters))
-    dated.check_cover(plan)
-    return plan, zones, sampling_design(plan.plots, settings), _perturber(plan)
 
 
 def _identity(settings: Settings, plots: PathLike | pd.DataFrame, shapes: Any) -> str:
@@ -224,7 +192,7 @@ def fit(
     with job_limit(jobs):
         plan = Plan.make(plots, settings, validates=False)
         if out is not None:
-            plan.check_models(will_map=False)
+            check_models(plan, will_map=False)
         model = plan.fit()
     if out is not None:
         save(model, out, overwrite=overwrite)
@@ -241,44 +209,34 @@ def score_models(
         plan = Plan.make(plots, settings)
         singles = {} if settings.models else adapt_all(SINGLE_MODELS, settings.seed)
         models = plan.baselines | singles | adapt_all(plan.candidates)
-        return _rank(plan, cross_validate(models, plan.plots.X, plan.y, plan.folds))
+        return leaderboard_of(plan, cross_validate(models, plan.plots.X, plan.y, plan.folds))
 
 
-def _rank(plan: Plan, results: OutOfFold) -> pd.DataFrame:
-    board = rank(results, plan.folds.scheme, plan.units, plan.settings.level)
-    return with_group_scores(board, results.predictions, plan.plots.X, plan.units)
+def study_outputs(
+    plots: PathLike | pd.DataFrame, options: dict[str, Any]
+) -> tuple[Settings, pd.DataFrame | None, dict[str, Path]]:
+    """A study's settings, any zones that came as a GeoDataFrame, and the files it may write."""
+    shapes = pop_shapes(options)
+    settings = Settings.gather(plots, options)
+    if settings.out is None:
+        settings = settings.model_copy(update={"out": folder.default_name(plots, "study")})
+    out = Path(str(settings.out))
+    files = {name: out / name for name in folder.files_of(out, raster_dates(settings))}
+    if not (isinstance(plots, pd.DataFrame) or files[folder.SUMMARY].exists()):
+        # Only a study's own study.toml may be written again, and not one that the user wrote.
+        check_output(files[folder.SETTINGS], True, [plots])
+    return settings, shapes, files
 
 
-def _perturber(plan: Plan) -> Perturber:
-    X, settings = plan.plots.X, plan.settings
-    sets = matched_sets(settings.feature_sets, X)
-    return Perturber(X, plan.y, plan.units, (*ROBUSTNESS, "shuffle"), sets, settings.seed)
-
-
-def _validate(plan: Plan, model: Calibrated, scored_as: str, perturber: Perturber) -> OutOfFold:
-    """Score the whole procedure on the outer folds, and each single model beside it."""
-    log.info("Validating the choice and the intervals on held-out folds.")
-    known = OutOfFold({}, {})
-    if isinstance(model.estimator_, BestOf) and _chose_on_the_outer_folds(plan, model):
-        known = model.estimator_.validation_
-    done = {scored_as, *known.predictions, *known.failures}
-    singles = plan.baselines | adapt_all(plan.candidates)
-    models = {
-        scored_as: plan.calibrated_in_folds,
-        **{name: each for name, each in singles.items() if name not in done},
-    }
-    level, inspectors = plan.settings.level, {scored_as: perturber}
-    new = cross_validate(
-        models, plan.plots.X, plan.y, plan.folds, level=level, inspectors=inspectors
-    )
-    if scored_as in new.failures:
-        raise InputError(f"The model cannot be validated. {new.failures[scored_as]}")
-    predictions, failures = new.predictions | known.predictions, new.failures | known.failures
-    return OutOfFold(predictions, failures, new.findings)
-
-
-def _chose_on_the_outer_folds(plan: Plan, model: Calibrated) -> bool:
-    inner, outer = make_folds(model.cv, plan.plots.X, plan.y).splits, plan.folds.splits
-    return len(inner) == len(outer) and all(
-        np.array_equal(one[0], other[0]) for one, other in zip(inner, outer, strict=True)
-    )
+def checked_plan(
+    plots: PathLike | pd.DataFrame, settings: Settings, shapes: pd.DataFrame | None
+) -> tuple[Plan, Zones | None, pd.DataFrame | None, Perturber]:
+    """Every check that comes before the fits. It gives the zones and the sampling design too."""
+    zones = study_zones(settings, shapes)
+    if shapes is not None:  # they are not stored, so nor is their column
+        settings = settings.model_copy(update={"zone_column": None})
+    plan = Plan.make(plots, settings)
+    check_calibration(plan)
+    check_models(plan, will_map=bool(settings.rasters))
+    dated.check_cover(plan)
+    return plan, zones, sampling_design(plan.plots, settings), perturber_of(plan)

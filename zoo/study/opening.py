@@ -23,7 +23,6 @@ from zoo.study import folder
 from zoo.study.plan import Plan
 from zoo.study.settings import ANALYSIS_OPTIONS, Settings
 from zoo.uncertainty.calibrated import Calibrated
-from zoo.validation.loop import cross_validate
 
 type Source = PathLike | pd.DataFrame | folder.Study
 
@@ -55,12 +54,10 @@ class Opened:
 
     def held_out_intervals(self) -> pd.DataFrame:
         """The table of predictions.csv: the study's own, or else made now."""
-        plan, level = self.plan, self.plan.settings.level
-        if self.folder and self.model.level == level:
+        plan = self.plan
+        if self.folder and self.model.level == plan.settings.level:
             return pd.read_csv(self.folder / folder.PREDICTIONS)
-        models = {"model": plan.calibrated_in_folds}
-        results = cross_validate(models, plan.plots.X, plan.y, plan.folds, level=level)
-        return plan.with_table_rows(results.require_any().predictions["model"])
+        return plan.with_table_rows(plan.validate(plan.folds).require_any().predictions["model"])
 
     @cached_property
     def _stored(self) -> Calibrated | None:

@@ -1,6 +1,5 @@
 """One model's search as a job of its own, which can be killed and resumed."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from zoo.runtime.progress import log
 from zoo.runtime.threads import job_limit
 from zoo.storage.model_file import save
 from zoo.study import folder
+from zoo.study.checks import check_models
 from zoo.study.choices import CONVERGENCE, HISTORY, summarise_choices, write_choices
 from zoo.study.plan import Plan
 from zoo.study.settings import Settings
@@ -64,7 +64,7 @@ def tune(
         check_output(out / name, overwrite, settings.input_files)
     with job_limit(jobs):
         plan = Plan.make(plots, settings, validates=False, tune=True)
-        plan.check_models(will_map=False)
+        check_models(plan, will_map=False)
         ((name, search),) = plan.candidates.items()
         if any((out / TRIALS).glob("*.npz")):
             log.info(f"Trials in {out / TRIALS} that had these inputs are not run again.")
@@ -84,5 +84,5 @@ def tune(
     with whole_folder(out, FILES, overwrite, settings.input_files) as draft:
         save(model, draft / folder.MODEL)
         write_choices(draft, model, settings.unit)
-        (draft / BEST).write_text(json.dumps(best, indent=2) + "\n", encoding="utf-8")
+        folder.write_json(draft / BEST, best)
     return Tuning(out, best, history, model)
