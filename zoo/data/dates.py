@@ -111,15 +111,13 @@ def _ends(entry: str, option: str) -> tuple[Date, Date]:
     )
 
 
-def chosen_dates(
-    dates: Sequence[Date], wanted: Sequence[str], option: str = "--dates"
-) -> list[Date]:
+def chosen_dates(dates: Sequence[Date], wanted: Sequence[str]) -> list[Date]:
     """Those that start within `wanted`: years, months or days, and spans such as `2018..2021`."""
     chosen: set[Date] = set()
     for entry in wanted:
-        first, last = _ends(entry, option)
+        first, last = _ends(entry, "--dates")
         if not (found := {date for date in dates if first.start <= date.start < last.end}):
-            raise InputError(f"{option} names {entry}, but the rasters have {span_of(dates)}.")
+            raise InputError(f"--dates names {entry}, but the rasters have {span_of(dates)}.")
         chosen |= found
     return sorted(chosen or dates)
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -36,7 +37,8 @@ def parts_of(inputs: Iterable[str | os.PathLike[str]]) -> Iterator[Path]:
             yield from (each.with_name(each.name + ending) for ending in _ENDINGS)
             yield from (each.with_suffix(s) for end in _SIDECARS for s in (end, end.upper()))
         if path.suffix.lower() == ".vrt" and os.path.isfile(path):  # noqa: PTH113
-            waiting += _sources_of(path)
+            with suppress(OSError):  # whoever reads it says what is wrong
+                waiting += map(Path, files_of_vrt(path))
 
 
 def _paths_in(entry: str) -> list[Path]:
@@ -47,9 +49,12 @@ def _paths_in(entry: str) -> list[Path]:
     return [each for piece in pieces for each in (piece, *piece.parents) if os.path.isfile(each)]  # noqa: PTH113
 
 
-def _sources_of(vrt: Path) -> list[Path]:
+def files_of_vrt(vrt: str | Path) -> list[str]:
+    """The VRT and the files that it names itself."""
     import rasterio
 
-    with suppress(rasterio.RasterioIOError), rasterio.open(vrt) as dataset:
-        return [*map(Path, dataset.files)]
-    return []  # whoever reads it says what is wrong
+    quiet = warnings.catch_warnings(
+        action="ignore", category=rasterio.errors.NotGeoreferencedWarning
+    )
+    with quiet, rasterio.open(vrt) as dataset:
+        return dataset.files

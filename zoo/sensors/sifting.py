@@ -35,10 +35,8 @@ class Ledger:
                 + (f" Removed before it: {earlier}." if earlier else "")
             )
 
-    def apply(
-        self, shots: pd.DataFrame, rule: str, kept: np.ndarray, relax: str, found: str = ""
-    ) -> pd.DataFrame:
-        self.enter(rule, len(shots) - int(kept.sum()), relax, found)
+    def apply(self, shots: pd.DataFrame, rule: str, kept: np.ndarray, relax: str) -> pd.DataFrame:
+        self.enter(rule, len(shots) - int(kept.sum()), relax)
         return shots[kept].reset_index(drop=True)
 
     def table(self) -> pd.DataFrame:

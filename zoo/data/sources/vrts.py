@@ -1,6 +1,5 @@
 """What a VRT is made of."""
 
-import warnings
 from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,8 +7,9 @@ from xml.etree import ElementTree
 
 import numpy as np
 import rasterio
-from rasterio.errors import NotGeoreferencedWarning
 from rasterio.windows import Window
+
+from zoo.runtime.paths import files_of_vrt
 
 # Left, top, width and height, in cells that need not be whole.
 type Rectangle = list[float]
@@ -35,11 +35,7 @@ def files_behind(dataset: rasterio.DatasetReader) -> list[str]:
     seen = {Path(file).resolve() for file in files}
     for file in files:  # which grows
         if file != dataset.name and file.lower().endswith(".vrt") and Path(file).is_file():
-            with (
-                warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
-                rasterio.open(file) as inner,
-            ):
-                new = {Path(each).resolve(): each for each in inner.files}
+            new = {Path(each).resolve(): each for each in files_of_vrt(file)}
             files += [each for path, each in new.items() if path not in seen]
             seen |= new.keys()
     return files
