@@ -1,10 +1,8 @@
 """From a stack's blocks to a model's rows, and back."""
 
-import json
 from collections import Counter
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -34,11 +32,6 @@ class Counts:
 
     cells: int = 0
     unseen: Counter[str] = field(default_factory=Counter)
-
-    @classmethod
-    def read(cls, path: Path) -> Counts:
-        stored = json.loads(path.read_text(encoding="utf-8"))
-        return cls(stored["cells"], Counter(stored["unseen"]))
 
     @property
     def most_unseen(self) -> dict[str, int]:

@@ -1,6 +1,7 @@
 """Mapping tile by tile into files. A finished tile is never mapped again."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import astuple, dataclass, replace
@@ -44,11 +45,11 @@ class Tiles:
     def files(self, position: int) -> dict[Path, Window]:
         """Of one date's tiles that have any value."""
         paths = {self._path(position, number): w for number, w in enumerate(self.windows)}
-        return {path: w for path, w in paths.items() if Counts.read(_counts_file(path)).cells}
+        return {path: w for path, w in paths.items() if _read_counts(path).cells}
 
     def counts(self, position: int) -> Counts:
         paths = (self._path(position, number) for number in range(len(self.windows)))
-        return sum((Counts.read(_counts_file(path)) for path in paths), Counts())
+        return sum(map(_read_counts, paths), Counts())
 
     def statistics(self, position: int) -> list[Statistics]:
         """Added in the tiles' order, so the sums do not depend on who wrote which, or when."""
@@ -127,6 +128,11 @@ def _counts_file(tile: Path) -> Path:
 
 def _record(tile: Path) -> dict[str, Any]:
     return json.loads(_counts_file(tile).read_text(encoding="utf-8"))
+
+
+def _read_counts(tile: Path) -> Counts:
+    stored = json.loads(_counts_file(tile).read_text(encoding="utf-8"))
+    return Counts(stored["cells"], Counter(stored["unseen"]))
 
 
 def _is_finished(tile: Path) -> bool:
