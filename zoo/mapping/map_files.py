@@ -2,7 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import batched
 from pathlib import Path
@@ -17,7 +18,7 @@ from zoo.data.stack import bounded_cache
 from zoo.data.tile_files import write_vrt
 from zoo.data.writer import Layout, copy_as_cog
 from zoo.mapping.mapper import Counts, Mapper
-from zoo.mapping.tiles import STORE, Tiles
+from zoo.mapping.tiles import STORE, Finished, Tiles
 from zoo.runtime.cluster import current_cluster
 from zoo.runtime.errors import warn
 from zoo.runtime.files import PathLike, whole_file
@@ -48,7 +49,7 @@ def write_map_files(
         tiles = Tiles(mapper, dates, mapper.layout, work.kept, kind)  # type: ignore[arg-type]
         make: Any = {MOSAIC: partial(_mosaics, paths), ".zarr": _store, ".nc": _cube}.get(suffix)
         made = (make or _geotiffs)(tiles)
-        by_date = {date: tiles.counts(place) for place, date in enumerate(dates)}
+        by_date = {date: tiles.finished(place).counts for place, date in enumerate(dates)}
         mapper.report(counts := sum(by_date.values(), Counts()))
         if empty := [date for date, own in by_date.items() if date and not own.cells]:
             warn(f"No cell has the values that the model needs in {span_of(empty)}.")
@@ -74,14 +75,12 @@ def _tile_folder(vrt: Path) -> Path:
 def _geotiffs(tiles: Tiles) -> list[Path]:
     """A few dates at a time, since plain tiles are large."""
     paths = [tiles.folder / f"{place}.tif" for place in range(len(tiles.dates))]
-    lacking, cluster = (
-        [place for place, path in enumerate(paths) if not path.exists()],
-        current_cluster(),
-    )
+    lacking = [place for place, path in enumerate(paths) if not path.exists()]
+    cluster = current_cluster()
     at_once = -(-_TILES_PER_THREAD * cluster.threads // len(tiles.windows)) if cluster else 1
     for places in counted([*batched(lacking, at_once, strict=False)], "Mapping"):
         tiles.make(places)
-        joins = [(_vrt_of(tiles, place, tiles.files(place)), paths[place]) for place in places]
+        joins = [(_vrt_of(tiles, place, tiles.finished(place)), paths[place]) for place in places]
         join = partial(_join, tiles.layout)
         list(cluster.map(join, joins) if cluster else map(join, joins))
         for place in places:
@@ -99,19 +98,20 @@ def _mosaics(outputs: Sequence[Path], tiles: Tiles) -> list[Path]:
     tiles.make(places)
     folders, vrts = [tiles.folder / str(place) for place in places], []
     for place, folder in enumerate(folders):
-        files, final = tiles.files(place), tiles.folder / _tile_folder(outputs[place]).name
-        for stray in set(folder.iterdir()) - set(files):  # drafts of workers that were killed
+        done, final = tiles.finished(place), tiles.folder / _tile_folder(outputs[place]).name
+        for stray in set(folder.iterdir()) - set(done.files):  # drafts of workers that were killed
             shutil.rmtree(stray, ignore_errors=True)
-        names = os.linesep.join(file.name for file in files)
+        names = os.linesep.join(file.name for file in done.files)
         (folder / FOLDER_MARKS[1]).write_text(names, encoding="utf-8")
-        vrts.append(_vrt_of(tiles, place, {final / f.name: w for f, w in files.items()}, True))
+        moved = {final / file.name: window for file, window in done.files.items()}
+        vrts.append(_vrt_of(tiles, place, replace(done, files=moved), overviews=True))
     return folders + vrts
 
 
-def _vrt_of(tiles: Tiles, place: int, files: dict[Path, Window], overviews: bool = False) -> Path:
-    tags = tiles.mapper.tags(tiles.dates[place], tiles.counts(place))
+def _vrt_of(tiles: Tiles, place: int, done: Finished, overviews: bool = False) -> Path:
+    tags = tiles.mapper.tags(tiles.dates[place], done.counts)
     path = tiles.folder / f"{place}.vrt"
-    write_vrt(path, tiles.layout, files, tags, overviews, tiles.statistics(place))
+    write_vrt(path, tiles.layout, done.files, tags, overviews, done.statistics)
     return path
 
 
@@ -122,10 +122,10 @@ def _store(tiles: Tiles) -> list[Path]:
         draft, dates = path.with_suffix(".draft"), [date for date in tiles.dates if date]
         create_store(draft, tiles.layout, dates, tiles.mapper.stack.block_shape)
         draft.rename(path)
-    tiles.make(range(len(tiles.dates)))
+    tiles.make(places := range(len(tiles.dates)))
     for stray in path.rglob("*.partial"):
         stray.unlink()
-    finish_store(path, tiles.mapper.tags(None, _all_counts(tiles)))
+    finish_store(path, _cube_tags(tiles, map(tiles.finished, places)))
     return [path]
 
 
@@ -134,7 +134,8 @@ def _cube(tiles: Tiles) -> list[Path]:
     cluster = current_cluster()
     for own in [places] if cluster else counted([[place] for place in places], "Mapping"):
         tiles.make(own)
-    files, tags = [tiles.files(p) for p in places], tiles.mapper.tags(None, _all_counts(tiles))
+    done = [tiles.finished(place) for place in places]
+    files, tags = [each.files for each in done], _cube_tags(tiles, done)
     write: Callable[[], None] = partial(_write_cube, path, tiles.layout, tiles.dates, files, tags)
     cluster.call(write) if cluster else write()
     return [path]
@@ -155,5 +156,5 @@ def _write_cube(
     write_cube(path, layout.grid, layout.names, dates, blocks(), **options)  # type: ignore[arg-type]
 
 
-def _all_counts(tiles: Tiles) -> Counts:
-    return sum(map(tiles.counts, range(len(tiles.dates))), Counts())
+def _cube_tags(tiles: Tiles, done: Iterable[Finished]) -> dict[str, object]:
+    return tiles.mapper.tags(None, sum((each.counts for each in done), Counts()))

@@ -29,6 +29,15 @@ STORE = "store.zarr"
 
 
 @dataclass(frozen=True)
+class Finished:
+    """The `files` are those of the tiles that have any value."""
+
+    files: dict[Path, Window]
+    counts: Counts
+    statistics: list[Statistics]
+
+
+@dataclass(frozen=True)
 class Tiles:
     """A tile is "plain", a "cog", or chunks of the "zarr" store. A file of its counts ends it."""
 
@@ -42,22 +51,18 @@ class Tiles:
     def windows(self) -> list[Window]:
         return self.layout.grid.blocks(tile_shape(self.mapper.stack))
 
-    def files(self, position: int) -> dict[Path, Window]:
-        """Of one date's tiles that have any value."""
-        paths = {self._path(position, number): w for number, w in enumerate(self.windows)}
-        return {path: w for path, w in paths.items() if _read_counts(path).cells}
-
-    def counts(self, position: int) -> Counts:
-        paths = (self._path(position, number) for number in range(len(self.windows)))
-        return sum(map(_read_counts, paths), Counts())
-
-    def statistics(self, position: int) -> list[Statistics]:
-        """Added in the tiles' order, so the sums do not depend on who wrote which, or when."""
-        tiles = [_record(path)["statistics"] for path in self.files(position)]
-        return [
-            sum((Statistics(*tile[band]) for tile in tiles), Statistics())
-            for band in range(len(self.layout.names))
-        ]
+    def finished(self, position: int) -> Finished:
+        """What one date's tiles hold, once all are made."""
+        files, counts, bands = {}, Counts(), [Statistics() for _ in self.layout.names]
+        # In the tiles' order, so the sums do not depend on who wrote which, or when.
+        for number, window in enumerate(self.windows):
+            record = _record(path := self._path(position, number))
+            if record["cells"]:
+                files[path] = window
+            counts += Counts(record["cells"], Counter(record["unseen"]))
+            for band, stored in enumerate(record["statistics"]):
+                bands[band] += Statistics(*stored)
+        return Finished(files, counts, bands)
 
     def make(self, positions: Sequence[int]) -> None:
         """Those that these dates still lack."""
@@ -128,11 +133,6 @@ def _counts_file(tile: Path) -> Path:
 
 def _record(tile: Path) -> dict[str, Any]:
     return json.loads(_counts_file(tile).read_text(encoding="utf-8"))
-
-
-def _read_counts(tile: Path) -> Counts:
-    stored = json.loads(_counts_file(tile).read_text(encoding="utf-8"))
-    return Counts(stored["cells"], Counter(stored["unseen"]))
 
 
 def _is_finished(tile: Path) -> bool:
