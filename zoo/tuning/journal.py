@@ -1,4 +1,8 @@
-"""Finished trials on disk. A search that is run again reads them, and so resumes."""
+"""Finished trials on disk. A search that is run again reads them, and so resumes.
+
+Unlike `runtime.records`, they stay in the user's folder and are met in any order, so they are plain
+arrays, not pickles, and no record depends on those before it.
+"""
 
 import json
 from collections.abc import Iterator
