@@ -1,10 +1,12 @@
 """The exact distance to the nearest of some points, in many dimensions, for millions of rows.
 
-Sixteen rows walk a k-d tree together, one in each lane of a vector. Neighbouring cells are alike,
-so they can skip the same boxes. Where nothing can be skipped, it costs a plain scan.
+Sixteen rows walk a k-d tree together, one in each lane of a vector. The rows are first sorted by
+their place in the tree, so those sixteen can skip the same boxes. Where nothing can be skipped, it
+costs a plain scan.
 """
 
 import numpy as np
+from numba import uint64
 
 from zoo.runtime.tasks import map_on_threads
 from zoo.runtime.threads import one_blas_thread, thread_count
@@ -22,7 +24,9 @@ from zoo.trees.kernels.simd import (
 )
 
 _LANES, _AT_ONCE, _LARGEST_LEAF = 16, 8, 48
-_ROWS_PER_THREAD = 16_384
+_ROWS_PER_THREAD, _MOST_ROWS = 16_384, 2**18
+_ROWS_FOR_SPREAD, _ROWS_TO_DESCEND = 256, 128
+_MOST_CUT_LEVELS = 15  # NumPy sorts numbers of 16 bits in linear time
 _INFINITY = np.float32(np.inf).view(np.uint32)
 
 
@@ -36,91 +40,120 @@ class Nearest:
             axes = np.linalg.eigh(scaled.T @ scaled)[1][:, ::-1]
         self._rotation = np.ascontiguousarray(axes.T * scales, np.float32)
         # Rounded as rows will be, so that a point's distance to itself is 0.
-        rotated = np.empty((len(points), len(scales)), np.float32)
-        _rotate_all(*self._arguments(points), rotated.view(np.uint32))
-        leaves, self._boxes = _tree(rotated)
+        leaves, self._boxes, self._columns, self._cuts = _tree(self._rotated(points))
         groups = leaves.reshape(len(leaves), -1, _AT_ONCE, len(scales))
         self._leaves = np.ascontiguousarray(groups.swapaxes(2, 3))
 
     def distances(self, rows: np.ndarray) -> np.ndarray:
-        if thread_count() == 1 or len(rows) < 2 * _ROWS_PER_THREAD:
+        count = max(-(-len(rows) // _MOST_ROWS), min(thread_count(), len(rows) // _ROWS_PER_THREAD))
+        if count <= 1:
             return self._distances(rows)
-        parts = np.array_split(rows, len(rows) // _ROWS_PER_THREAD)
-        return np.concatenate([*map_on_threads(self._distances, parts)])
+        return np.concatenate([*map_on_threads(self._distances, np.array_split(rows, count))])
 
     def _distances(self, rows: np.ndarray) -> np.ndarray:
-        squared = np.empty(len(rows) + _LANES, np.float32)
-        tree = self._leaves.view(np.uint32), self._boxes.view(np.uint32)
-        _search(*self._arguments(rows), *tree, np.empty(64, np.int64), squared.view(np.uint32))
-        return np.sqrt(squared[: len(rows)])
+        rotated, cells = self._rotated(rows), np.ones(len(rows), np.uint16)
+        _descend(rotated, self._columns, self._cuts, cells)
+        order, squared = cells.argsort(kind="stable"), np.empty(len(rows) + _LANES, np.float32)
+        _search(
+            *(each.view(np.uint32) for each in (rotated, self._leaves, self._boxes, squared)),
+            order,
+            self._tile(),
+            np.empty(64, np.int64),
+        )
+        distances = np.empty(len(rows), np.float32)
+        distances[order] = np.sqrt(squared[: len(rows)])
+        return distances
 
-    def _arguments(self, rows: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The kernels take floats as their bits."""
-        columns = np.empty((rows.shape[1], len(rows)), np.float32)
+    def _rotated(self, rows: np.ndarray) -> np.ndarray:
+        columns, rotated = np.empty(rows.shape[::-1], np.float32), np.empty(rows.shape, np.float32)
         np.subtract(rows.T, self._centre[:, None], out=columns, casting="same_kind")
-        scratch = (aligned(_LANES * len(columns), np.uint32) for _ in range(2))
-        return columns.view(np.uint32), self._rotation.view(np.uint32), *scratch
+        bits = (each.view(np.uint32) for each in (columns, self._rotation, rotated))
+        _rotate(*bits, self._tile(), self._tile())
+        return rotated
+
+    def _tile(self) -> np.ndarray:
+        """Room for a vector of each column. The kernels take floats as their bits."""
+        return aligned(_LANES * len(self._centre), np.uint32)
 
 
-def _tree(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Leaves of equal size, and boxes as (node, column, low and high). Node n has 2n and 2n + 1."""
+def _tree(points: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Leaves of equal size, boxes as (node, column, low and high), and each node's column and cut.
+
+    Node n has 2n and 2n + 1. The cuts go on within the leaves, to sort rows more finely.
+    """
+    width = points.shape[1]
     levels = max(0, int(np.ceil(np.log2(len(points) / _LARGEST_LEAF))))
     size = _AT_ONCE * -(-len(points) // (_AT_ONCE << levels))
-    nodes = np.resize(points, (1, size << levels, points.shape[1]))
-    boxes = [np.zeros((1, points.shape[1], 2), np.float32)]
-    for level in range(levels + 1):
-        boxes.append(np.stack([nodes.min(axis=1), nodes.max(axis=1)], axis=-1))
-        if level < levels:
-            widest = nodes.var(axis=1).argmax(axis=1)[:, None, None]
-            order = np.take_along_axis(nodes, widest, axis=2).argsort(axis=1)
-            nodes = np.take_along_axis(nodes, order, axis=1)
-            nodes = nodes.reshape(2 * len(nodes), -1, points.shape[1])
-    return nodes, np.concatenate(boxes)
+    nodes = np.resize(points, (size << levels, width))
+    columns, cuts = [np.zeros(1, np.int64)], [np.zeros(1, np.float32)]
+    cut_levels = min(levels + _AT_ONCE.bit_length() - 1, _MOST_CUT_LEVELS)
+    for level in range(max(levels, cut_levels)):
+        each = nodes.reshape(1 << level, -1, width)
+        count, numbers = each.shape[1], np.arange(1 << level)
+        widest = each[:, :: 1 + count // _ROWS_FOR_SPREAD].var(axis=1).argmax(axis=1)
+        order = each[numbers, :, widest].argpartition(count // 2, axis=1)
+        nodes = nodes.take((order + count * numbers[:, None]).ravel(), axis=0)
+        if level < cut_levels:
+            columns.append(widest)
+            cuts.append(nodes[count * numbers + count // 2, widest])
+    leaves = nodes.reshape(-1, size, width)
+    lows, highs = [leaves.min(axis=1)], [leaves.max(axis=1)]
+    for _ in range(levels):
+        lows.append(np.minimum(lows[-1][::2], lows[-1][1::2]))
+        highs.append(np.maximum(highs[-1][::2], highs[-1][1::2]))
+    boxes = np.stack([np.concatenate([each[-1], *each[::-1]]) for each in (lows, highs)], axis=-1)
+    return leaves, boxes, np.concatenate(columns), np.concatenate(cuts)
 
 
 @kernel
-def _rotate_all(
-    columns: np.ndarray, rotation: np.ndarray, raw: np.ndarray, tile: np.ndarray, out: np.ndarray
-) -> None:
-    for start in range(0, len(out), _LANES):
-        _rotate(columns, start, rotation, raw, tile)
-        for lane in range(min(_LANES, len(out) - start)):
-            for column in range(len(columns)):
-                out[start + lane, column] = tile[column * _LANES + lane]
-
-
-@inline
 def _rotate(
-    columns: np.ndarray, start: int, rotation: np.ndarray, raw: np.ndarray, tile: np.ndarray
+    columns: np.ndarray, rotation: np.ndarray, out: np.ndarray, raw: np.ndarray, tile: np.ndarray
 ) -> None:
     width, count = columns.shape
-    for column in range(width):
-        if start + _LANES <= count:
-            store(raw, column * _LANES, load(columns, column * count + start))
-        else:
-            for lane in range(_LANES):
-                raw[column * _LANES + lane] = columns[column, min(start + lane, count - 1)]
-    for axis in range(width):
-        total = like(load(raw, 0), 0)
+    for start in range(0, count, _LANES):
         for column in range(width):
-            total = add_product(total, load(raw, column * _LANES), rotation[axis, column])
-        store(tile, axis * _LANES, total)
+            if start + _LANES <= count:
+                store(raw, column * _LANES, load(columns, column * count + start))
+            else:
+                for lane in range(count - start):
+                    raw[column * _LANES + lane] = columns[column, start + lane]
+        for axis in range(width):
+            total = like(load(raw, 0), 0)
+            for column in range(width):
+                total = add_product(total, load(raw, column * _LANES), rotation[axis, column])
+            store(tile, axis * _LANES, total)
+        for lane in range(min(_LANES, count - start)):
+            for column in range(width):
+                out[uint64(start + lane), uint64(column)] = tile[uint64(column * _LANES + lane)]
+
+
+@kernel
+def _descend(rows: np.ndarray, columns: np.ndarray, cuts: np.ndarray, nodes: np.ndarray) -> None:
+    """Some rows take each step together, so that none waits for its own last one."""
+    for start in range(0, len(rows), _ROWS_TO_DESCEND):
+        while nodes[start] < len(cuts):
+            for at in range(start, min(start + _ROWS_TO_DESCEND, len(rows))):
+                row = uint64(at)
+                node = nodes[row]
+                nodes[row] = 2 * node + (rows[row, uint64(columns[node])] >= cuts[node])
 
 
 @kernel
 def _search(
-    columns: np.ndarray,
-    rotation: np.ndarray,
-    raw: np.ndarray,
-    tile: np.ndarray,
+    rows: np.ndarray,
     leaves: np.ndarray,
     boxes: np.ndarray,
-    waiting: np.ndarray,
     out: np.ndarray,
+    order: np.ndarray,
+    tile: np.ndarray,
+    waiting: np.ndarray,
 ) -> None:
     first = len(leaves)
-    for start in range(0, columns.shape[1], _LANES):
-        _rotate(columns, start, rotation, raw, tile)
+    for start in range(0, len(rows), _LANES):
+        for lane in range(_LANES):
+            row = uint64(order[min(start + lane, len(rows) - 1)])
+            for column in range(rows.shape[1]):
+                tile[uint64(column * _LANES + lane)] = rows[row, uint64(column)]
         # The leaf that served the last rows gives a good bound at once. The others are those under
         # the siblings of its ancestors.
         node, depth = first, 0
