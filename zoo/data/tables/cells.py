@@ -37,7 +37,6 @@ _SHOWS_COMMA = rf"{_DECIMAL_COMMA}|{_THOUSANDS_POINT}\.\d{{3}}"
 _MILLIONS_COMMA = rf"{_FIRST_GROUP}(?:,\d{{3}}){{2,}}"
 _SHOWS_POINT = rf"[-+]?(?:[\d,]|{_SPACES})*\.\d+|{_MILLIONS_COMMA}"
 _IDENTIFIER = rf"0\d[\d.]*|{LONG_NUMBER}|\d+[eE]\d+|{ROUNDED_BY_EXCEL}"
-_USUAL_GAPS = pa.array(["", "NA"])
 _SAMPLE = 300
 
 
@@ -60,6 +59,12 @@ def may_hold(cells: Any, *marks: str) -> bool:
     return any(mark.encode() in data for data in stored for mark in marks)
 
 
+def may_hold_space(cells: Any) -> bool:
+    """Likewise. The bytes of all but ASCII are negative here, so they count too."""
+    stored = (np.frombuffer(chunk.buffers()[2] or b"", np.int8) for chunk in cells.chunks)
+    return any(data.min(initial=127) <= ord(" ") for data in stored)
+
+
 def is_missing_word(text: pd.Series) -> pd.Series:
     return text.str.fullmatch(MISSING).fillna(True).astype(bool)
 
@@ -78,7 +83,10 @@ class Column:
     @cached_property
     def plain(self) -> Any:
         """The values if each is a plain number or a usual gap, else None. It needs no pattern."""
-        return _cast(self.cells, pa.float64(), pc.is_in(self.cells, _USUAL_GAPS))
+        gaps = pc.equal(pc.binary_length(self.cells), 0)
+        if may_hold(self.cells, "N"):
+            gaps = pc.or_(gaps, pc.equal(self.cells, "NA"))
+        return _cast(self.cells, pa.float64(), gaps)
 
     @cached_property
     def is_numeric(self) -> bool:

@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from zoo.data.tables.cells import Column, any_fits, may_hold, with_plain_numbers
+from zoo.data.tables.cells import Column, any_fits, may_hold, may_hold_space, with_plain_numbers
 from zoo.data.tables.margins import header_row, without_footer, without_units
 from zoo.runtime.errors import InputError, listing, warn
 from zoo.runtime.tasks import map_on_threads
@@ -81,7 +81,9 @@ def _text_of(path: Path) -> str:
     import chardet
 
     data = path.read_bytes()
-    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
+    # One accent in the last row can decide it.
+    enough = _LETTERS_TO_SNIFF if data.isascii() else len(data) + 1
+    found = chardet.detect(data, max_bytes=enough, include_encodings=_ENCODINGS)
     with suppress(UnicodeDecodeError):
         if found["encoding"]:
             return data.decode(found["encoding"])
@@ -209,7 +211,8 @@ def _tidy_name(name: str) -> str:
 
 def _trimmed(cells: Any) -> Any:
     """Without padding, nor the ="007" and '007 that keep a spreadsheet from reading a number."""
-    cells = pc.utf8_trim_whitespace(cells)
+    if may_hold_space(cells):
+        cells = pc.utf8_trim_whitespace(cells)
     if may_hold(cells, "=", "'"):
         cells = pc.replace_substring_regex(cells, r"""^="(.*)"$|^'([-+=@\d].*)$""", r"\1\2")
     return cells
