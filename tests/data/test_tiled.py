@@ -13,6 +13,7 @@ from rasterio.vrt import WarpedVRT
 
 from zoo import InputError
 from zoo.data.sources import tiled
+from zoo.data.sources.globs import matching_files
 from zoo.data.stack import Stack
 
 
@@ -136,3 +137,9 @@ def test_a_vrt_with_a_damaged_source_is_an_error(tmp_path, kind, damage):
         for _ in range(2):
             with pytest.raises(InputError, match=r"cannot be read|does not exist"):
                 stack.read(stack.grid.whole) if damage == "gone later" else read(vrt)
+
+
+def test_a_glob_passes_over_every_kind_of_sidecar(tmp_path):
+    for ending in (".tif", ".tif.aux.xml", ".tif.ovr", ".TFW", ".tifw", ".j2w", ".rrd"):
+        (tmp_path / f"dem_1{ending}").touch()
+    assert matching_files(str(tmp_path / "dem_*")) == [str(tmp_path / "dem_1.tif")]

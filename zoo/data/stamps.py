@@ -9,10 +9,8 @@ from urllib.parse import urlsplit
 from urllib.request import Request, urlopen
 from uuid import uuid4
 
-import rasterio
-
 from zoo.runtime.files import PathLike
-from zoo.runtime.paths import parts_of
+from zoo.runtime.paths import files_of_vrt, parts_of
 
 
 def stamps_of(files: Iterable[PathLike]) -> list[Any]:
@@ -31,8 +29,8 @@ def _stamp(file: str) -> Any:
     stamps = sorted({*map(_of_a_file, own)}) or uuid4()
     if path.suffix.lower() != ".vrt" or not path.is_file():
         return stamps
-    with suppress(rasterio.RasterioIOError), rasterio.open(path) as dataset:
-        return stamps, stamps_of(each for each in dataset.files if each.startswith("/vsi"))
+    with suppress(OSError):
+        return stamps, stamps_of(each for each in files_of_vrt(path) if each.startswith("/vsi"))
     return uuid4()
 
 

@@ -24,6 +24,10 @@ def as_meant(path: str | os.PathLike[str]) -> str:
     return os.path.expanduser(text) if text[:2] in ("~", "~/", "~\\") else text  # noqa: PTH111
 
 
+def is_sidecar(path: Path) -> bool:
+    return path.name.lower().endswith((*_SIDECARS, *_ENDINGS))
+
+
 def parts_of(inputs: Iterable[str | os.PathLike[str]]) -> Iterator[Path]:
     """Each input, its sidecars, and the files that a VRT reads. Some may not exist."""
     seen: set[Path] = set()

@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 
 from zoo.data.sources.remote import is_remote
+from zoo.runtime.paths import is_sidecar
 
 WILDCARD = re.compile(r"\*+|\?|\[[^]/]+\]")
-_SIDECARS = (".xml", ".aux", ".msk", ".ovr", ".prj", ".tfw", ".wld", ".hdr", ".dbf", ".cpg")
 
 
 def is_glob(path: str) -> bool:
@@ -25,7 +25,7 @@ def split_glob(path: str) -> tuple[Path, str]:
 def matching_files(path: str) -> list[str]:
     """Without hidden files, and those that only describe a raster."""
     folder, rest = split_glob(path)
-    found = (each for each in folder.glob(rest) if each.suffix.lower() not in _SIDECARS)
+    found = (each for each in folder.glob(rest) if not is_sidecar(each))
     return sorted(str(each) for each in found if not each.name.startswith("."))
 
 
