@@ -1,8 +1,8 @@
 """The inner loop of a Gaussian process's map."""
 
-import numba
 import numpy as np
 
+from zoo.runtime.jit import njit
 from zoo.runtime.tasks import map_on_threads
 from zoo.runtime.threads import thread_count
 
@@ -35,7 +35,7 @@ def smooth_sums(points: np.ndarray, centres: np.ndarray, weights: np.ndarray) ->
     return np.concatenate([*map_on_threads(sums, parts)])
 
 
-@numba.njit(nogil=True, cache=True, fastmath={"contract"}, error_model="numpy")
+@njit(nogil=True, cache=True, fastmath={"contract"}, error_model="numpy")
 def _sums(blocks: np.ndarray, centres: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """`blocks` is (block, column, row). The loops over rows become vector instructions."""
     n_blocks, n_columns, n_rows = blocks.shape

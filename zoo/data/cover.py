@@ -1,7 +1,8 @@
 """The exact share of each cell that a polygon covers."""
 
 import numpy as np
-from numba import njit
+
+from zoo.runtime.jit import njit
 
 
 @njit(nogil=True, cache=True)

@@ -8,8 +8,8 @@ tree the integrand is a polynomial in t, so a few Gauss-Legendre points give it 
 from functools import partial
 
 import numpy as np
-from numba import njit
 
+from zoo.runtime.jit import njit
 from zoo.runtime.tasks import map_on_threads
 from zoo.trees.forest import LEAF, Forest
 from zoo.trees.kernels.plain import edge_lists, goes_right

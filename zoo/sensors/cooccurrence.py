@@ -6,7 +6,8 @@ Pairs enter and leave running sums. These are integers, so no result depends on 
 from typing import Any
 
 import numpy as np
-from numba import njit
+
+from zoo.runtime.jit import njit
 
 MEASURES = (
     *["mean", "variance", "homogeneity", "contrast", "dissimilarity", "entropy"],

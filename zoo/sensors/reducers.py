@@ -6,7 +6,8 @@ The kernels take a strip of cells at a time, and do the same to each, so that th
 from functools import cache
 
 import numpy as np
-from numba import njit
+
+from zoo.runtime.jit import njit
 
 _STRIP = 128
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numba import njit
 from rasterio.windows import Window
 
 from zoo.data.areas import cell_side
@@ -19,6 +18,7 @@ from zoo.data.stack import Stack
 from zoo.mapping.layers import Prepared, write_layers
 from zoo.runtime.errors import InputError
 from zoo.runtime.files import PathLike
+from zoo.runtime.jit import njit
 from zoo.sensors.survey import only_band, opened, unit_of
 
 UNITS = {

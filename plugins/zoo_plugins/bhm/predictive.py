@@ -8,9 +8,10 @@ few SDs, and interpolated.
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 
-import numba
 import numpy as np
 from scipy import special
+
+from zoo.runtime.jit import njit
 
 _PROBES = 8
 # The knots' angles, whose tangent is a row's SD over the error's typical scale.
@@ -86,7 +87,7 @@ def _t_table() -> np.ndarray:
     return special.stdtr(nu[:, None], squeezed / (1 - np.abs(squeezed)))
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy")
+@njit(nogil=True, cache=True, error_model="numpy")
 def _solve(
     shifts: np.ndarray,
     scales: np.ndarray,

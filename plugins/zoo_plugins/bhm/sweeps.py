@@ -12,20 +12,19 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
 
+from zoo.runtime.jit import njit
 from zoo_plugins.bhm.problem import LEAST_TIED_SIGMA
 
-_njit: Any = numba.njit
 _SETTINGS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc"}}
 # Only `sweep` allocates, so the rest can do without numba's reference counting.
-_compiled = _njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_SETTINGS)
+_compiled = njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_SETTINGS)
 # Heavier tails go with a smaller scale: log sigma + _RIDGE / nu is almost independent of nu.
 _RIDGE = 1.2
 
 
-@_njit(cache=True, **_SETTINGS)
+@njit(cache=True, **_SETTINGS)
 def sweep(
     columns: np.ndarray,
     starts: np.ndarray,

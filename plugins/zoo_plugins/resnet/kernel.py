@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, njit, types
+from numba import extending, types
 from numba.core import cgutils
+
+from zoo.runtime.jit import njit
 
 # Four units of three vectors, their input and one weight fill the 16 registers of AVX2.
 UNITS, _PARTS, _WIDTH = 4, 3, 8

@@ -1,13 +1,13 @@
 """Pearson's correlation over time between two series."""
 
 import numpy as np
-from numba import njit
 from scipy.special import betainc
 
 from zoo.data.dates import span_of
 from zoo.dynamics.trend.kernels import FEWEST_DATES
 from zoo.dynamics.trend.reading import TrendStack
 from zoo.runtime.errors import InputError
+from zoo.runtime.jit import njit
 
 CORRELATION = ("correlation", "correlation_p", "correlation_n")
 

@@ -4,9 +4,10 @@ import math
 from statistics import NormalDist
 
 import numpy as np
-from numba import njit, uint64
+from numba import uint64
 
 from zoo.dynamics.trend.networks import LANES, LAST, slope_of, slopes_to, sort_halves, sorting_steps
+from zoo.runtime.jit import njit
 from zoo.trees.kernels.jit import inline, kernel
 from zoo.trees.kernels.simd import aligned
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 
 from zoo.data.dates import Date, decimal_years
+from zoo.runtime.jit import njit
 
 _SEASONAL_STEP = 0.75  # years
 _MOST_ROUNDS = 200

@@ -5,9 +5,9 @@ the lowest key. So samples from any blocks merge, in any order, to the same samp
 """
 
 import numpy as np
-from numba import njit
 
 from zoo.data.cover import cover_fractions
+from zoo.runtime.jit import njit
 
 SUMS = ("area", "mapped", "total", "reach", "reach_squared", "outside", "cells")
 EMPTY = np.uint64(2**64 - 1)
