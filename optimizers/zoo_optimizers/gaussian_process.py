@@ -4,7 +4,8 @@ import warnings
 from functools import lru_cache
 
 import numpy as np
-from scipy import special, stats
+import scipy
+from scipy import special
 from scipy.linalg import solve_triangular
 
 from zoo.models.spaces import Space
@@ -47,7 +48,7 @@ class GaussianProcessSampler(BoxSampler):
         scored = losses[np.isfinite(losses)]
         if number < self.n_startup_trials or len(np.unique(scored)) < 2:
             with warnings.catch_warnings(action="ignore"):  # of counts that are no power of 2
-                return stats.qmc.Sobol(len(box), seed=self.random(0)).random(number + 1)[-1]
+                return scipy.stats.qmc.Sobol(len(box), seed=self.random(0)).random(number + 1)[-1]
         running = np.isnan(losses)
         done, losses = points[~running], np.clip(losses[~running], scored.min(), scored.max())
         if len(done) > MOST_TRIALS:
@@ -92,7 +93,7 @@ class _Process:
 @lru_cache(maxsize=1)  # the trials of a batch share it
 def _fitted(points: bytes, losses: bytes) -> tuple[Covariance, np.ndarray]:
     # A few dreadful trials must not flatten the differences among the good ones.
-    y = stats.zscore(stats.yeojohnson(stats.zscore(np.frombuffer(losses)))[0])
+    y = scipy.stats.zscore(scipy.stats.yeojohnson(scipy.stats.zscore(np.frombuffer(losses)))[0])
     X = np.frombuffer(points).reshape(len(y), -1)
     term = Term(slice(None), matern52, 0.35 * X.shape[1] ** 0.5, 0.7, 0.7, variance=1.5)
     return Prior([term], noise=1e-3).fit(X, y, most_steps=60), y

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from scipy.linalg import cho_solve, cholesky, lapack
-from scipy.optimize import minimize
 
 # From squared distances to correlations, and their derivatives by the squared distance.
 Shape = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -105,7 +105,7 @@ class Prior:
             scaled = free / np.maximum(sds, 1)
             return value + scaled @ scaled / 2, gradient * steps + scaled / np.maximum(sds, 1)
 
-        found = minimize(
+        found = scipy.optimize.minimize(
             loss,
             np.zeros(len(sds)),
             jac=True,

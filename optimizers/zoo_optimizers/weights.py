@@ -1,8 +1,8 @@
 """The weights of a blend, solved from its members' out-of-fold errors."""
 
 import numpy as np
+import scipy
 from scipy.linalg import cholesky, solve_triangular
-from scipy.optimize import nnls
 
 # A prior that the weights are equal, worth so many plots' squared error.
 SHRINKAGE = 20.0
@@ -25,7 +25,7 @@ def solve_weights(products: np.ndarray, n_rows: int, shrinkage: float = SHRINKAG
         # On the simplex, the least w'Aw is the least v'Av - 2 sum(v) over v >= 0, rescaled.
         lower = cholesky(penalised[np.ix_(kept, kept)], lower=True, check_finite=False)
         target = solve_triangular(lower, np.ones(len(kept)), lower=True, check_finite=False)
-        shares = nnls(lower.T, target)[0]
+        shares = scipy.optimize.nnls(lower.T, target)[0]
         shares /= shares.sum()
         if shares.min() >= min(LEAST_WEIGHT, 0.5 / len(products)):
             weights[kept] = shares

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from sklearn import ensemble
+import sklearn
 
 from zoo.models.spaces import Space
 from zoo.runtime.threads import thread_count
@@ -51,9 +51,9 @@ class RandomForestRegressor(_Forest):
 
     _by_size: ClassVar = _BY_SIZE | {"max_features": (0.4, 0.4)}
 
-    def native(self, n_plots: int) -> ensemble.RandomForestRegressor:
+    def native(self, n_plots: int) -> sklearn.ensemble.RandomForestRegressor:
         drawn = MOST_PLOTS_IN_A_TREE if n_plots > MOST_PLOTS_IN_A_TREE else None
-        return ensemble.RandomForestRegressor(max_samples=drawn, **self._settings(n_plots))
+        return sklearn.ensemble.RandomForestRegressor(max_samples=drawn, **self._settings(n_plots))
 
 
 class ExtraTreesRegressor(_Forest):
@@ -61,5 +61,5 @@ class ExtraTreesRegressor(_Forest):
 
     _by_size: ClassVar = _BY_SIZE | {"max_features": (0.7, 0.7)}
 
-    def native(self, n_plots: int) -> ensemble.ExtraTreesRegressor:
-        return ensemble.ExtraTreesRegressor(**self._settings(n_plots))
+    def native(self, n_plots: int) -> sklearn.ensemble.ExtraTreesRegressor:
+        return sklearn.ensemble.ExtraTreesRegressor(**self._settings(n_plots))

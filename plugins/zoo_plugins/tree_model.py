@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from sklearn.tree import DecisionTreeRegressor
+import sklearn
 
 from zoo.models.base import MatrixRegressor
 from zoo.models.trial_fold import TrialFold
@@ -34,7 +34,8 @@ class TreeRegressor(MatrixRegressor):
 
     def _fit_matrix(self, matrix: np.ndarray, y: np.ndarray) -> None:
         if _nothing_to_learn(matrix, y):
-            self.forest_ = to_forest(DecisionTreeRegressor().fit(matrix[:1], [y.mean()]))
+            leaf = sklearn.tree.DecisionTreeRegressor().fit(matrix[:1], [y.mean()])
+            self.forest_ = to_forest(leaf)
         else:
             self.forest_ = to_forest(self.native(len(y)).fit(matrix, y))
 

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import sklearn
 from sklearn.base import BaseEstimator, clone
-from sklearn.compose import ColumnTransformer
-from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 
@@ -112,12 +111,13 @@ class Adapted(FrameRegressor):
 
     @property
     def _first_step(self) -> Any:
-        return self.estimator[0] if isinstance(self.estimator, Pipeline) else self.estimator
+        model = self.estimator
+        return model[0] if isinstance(model, sklearn.pipeline.Pipeline) else model
 
     @property
     def _takes_raw(self) -> bool:
         accepts = get_tags(self._first_step).input_tags
-        return isinstance(self._first_step, ColumnTransformer | FrameRegressor) or (
+        return isinstance(self._first_step, sklearn.compose.ColumnTransformer | FrameRegressor) or (
             accepts.allow_nan and (accepts.string or not self.schema_.categories)
         )
 
@@ -129,7 +129,7 @@ class Adapted(FrameRegressor):
         else:
             matrix = self.encoder_.matrix(frame, np.float64)[:, : len(self.encoder_.names)]
             inputs = pd.DataFrame(matrix, frame.index, self.encoder_.names, copy=False)
-        if not isinstance(self._first_step, ColumnTransformer):
+        if not isinstance(self._first_step, sklearn.compose.ColumnTransformer):
             inputs = inputs.set_axis([_plain(*each) for each in enumerate(inputs.columns)], axis=1)
         # Clusters and folds exist only in training.
         return inputs.assign(**{name: frame.get(name, np.nan) for name in self.reserved_})

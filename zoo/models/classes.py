@@ -9,9 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.compose import ColumnTransformer
-from sklearn.impute import SimpleImputer
-from sklearn.pipeline import Pipeline
+import sklearn
 
 from zoo.data.schema import as_classes, class_codes, label_of, with_whole_numbers
 from zoo.trees.native import native_of
@@ -22,10 +20,11 @@ _INNER = ("best_estimator_", "regressor_", "_preprocessor")
 
 def training_classes(model: Any) -> dict[str, list]:
     """For each input that a fitted model takes as classes, their values, if it shows them."""
-    if isinstance(model, Pipeline):
+    if isinstance(model, sklearn.pipeline.Pipeline):
         # Later steps may see other values under the same names.
-        parts = [step for _, step in model.steps if not isinstance(step, SimpleImputer)][:1]
-    elif isinstance(model, ColumnTransformer):
+        imputer = sklearn.impute.SimpleImputer
+        parts = [step for _, step in model.steps if not isinstance(step, imputer)][:1]
+    elif isinstance(model, sklearn.compose.ColumnTransformer):
         parts = [transformer for _, transformer, _ in model.transformers_]
     elif hasattr(model, "categories_") and hasattr(model, "feature_names_in_"):
         pairs = zip(model.feature_names_in_, model.categories_, strict=True)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy
 
 from zoo.data.schema import PLACE, TIME, Schema
 from zoo.models.encoding import Encoder
@@ -72,7 +72,7 @@ def _slope_is_sure(
         leverage = sizes / len(y) + sum(np.bincount(sets, axis) ** 2 for axis in fit.axes.T) / sizes
         pulls = np.bincount(sets, fit.lever * fit.residuals) / total
         error = np.linalg.norm(pulls / np.maximum(1 - leverage, 0.05))
-        if not abs(fit.coef[0]) > stats.t.isf(FALSE_SLOPE / 2, sets.max()) * error:
+        if not abs(fit.coef[0]) > scipy.stats.t.isf(FALSE_SLOPE / 2, sets.max()) * error:
             return False
     return True
 
@@ -83,7 +83,7 @@ def _above_zero(gains: np.ndarray, sets: np.ndarray, chance: float) -> bool:
     if (count := len(np.unique(sets))) < 3:  # one site's record: each row is all there is
         sets, count = np.arange(len(gains)), len(gains)
     return bool(
-        gains.mean() > stats.t.isf(chance, count - 1) * variance_of_mean(gains, sets) ** 0.5
+        gains.mean() > scipy.stats.t.isf(chance, count - 1) * variance_of_mean(gains, sets) ** 0.5
     )
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.ensemble import ExtraTreesRegressor
+import sklearn
 
 from zoo.trees import Forest, to_forest
 
@@ -54,7 +54,7 @@ def learn_scale(
 
 def _grow(matrix: np.ndarray, errors: np.ndarray, seed: int | None) -> Forest:
     rows = np.random.default_rng(seed).permutation(len(errors))[:MOST_PLOTS]
-    forest = ExtraTreesRegressor(
+    forest = sklearn.ensemble.ExtraTreesRegressor(
         32, min_samples_leaf=max(5, len(rows) // 100), max_leaf_nodes=32, random_state=seed
     )
     return to_forest(forest.fit(matrix[rows], errors[rows]))

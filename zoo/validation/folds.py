@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import check_cv
+import sklearn
 
 from zoo.data.schema import CLUSTER, FOLD, GROUP
 from zoo.runtime.errors import InputError, choices
@@ -83,7 +83,7 @@ def make_folds(
 
 
 def _foreign_splits(cv: Any, frame: pd.DataFrame, y: np.ndarray) -> list[Split]:
-    splitter, groups = check_cv(cv), None
+    splitter, groups = sklearn.model_selection.check_cv(cv), None
     routing = getattr(splitter, "get_metadata_routing", None)
     if routing is None or routing().consumes("split", ["groups"]):
         groups = frame.get(GROUP, frame.get(CLUSTER))

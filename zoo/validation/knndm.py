@@ -9,11 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy
 import shapely
-from scipy.cluster.hierarchy import fcluster, ward
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
-from scipy.stats import ks_2samp, wasserstein_distance
 
 from zoo.data.ground import ground_points
 from zoo.data.schema import FOLD
@@ -66,17 +65,19 @@ class KNNDM(Splitter):
             limit = "clusters or places"
             return Assignment(random_labels, describe("kNNDM", n_folds, self.n_splits, limit))
         nearest = tree.query(points[probes], k=2)[0][:, 1]
-        if ks_2samp(nearest, wanted, alternative="greater", method="asymp").pvalue >= 0.05:
+        closer = scipy.stats.ks_2samp(nearest, wanted, alternative="greater", method="asymp")
+        if closer.pvalue >= 0.05:
             kind = "kNNDM: random folds, as the plots cover the area evenly"
             return Assignment(random_labels, describe(kind, n_folds, None, ""))
 
         patches = _patches(points, sample.units, random)
         to_patch = _distances_to_patches(points, patches, probes)
         best_labels = random_labels
-        best = wasserstein_distance(_to_other_folds(points, random_labels, probes), wanted)
+        distance = scipy.stats.wasserstein_distance
+        best = distance(_to_other_folds(points, random_labels, probes), wanted)
         for folds in self._candidates(points, patches, sample.scored, n_folds):
             same_fold = folds[patches[probes], None] == folds
-            mismatch = wasserstein_distance(np.where(same_fold, np.inf, to_patch).min(1), wanted)
+            mismatch = distance(np.where(same_fold, np.inf, to_patch).min(1), wanted)
             if mismatch < best:
                 best, best_labels = mismatch, folds[patches]
         kind = "kNNDM: random folds" if best_labels is random_labels else "kNNDM: spatial folds"
@@ -99,13 +100,13 @@ class KNNDM(Splitter):
         centres, sizes = _centres(points, patches), np.bincount(patches, scored)
         axis = np.linalg.svd(centres - centres.mean(axis=0), full_matrices=False)[2][0]
         along_axis = centres @ (axis * np.sign(axis[np.abs(axis).argmax()]))
-        linkage = ward(centres)
+        linkage = scipy.cluster.hierarchy.ward(centres)
         # A patch that is too large by itself must not rule out every spatial candidate.
         limit = max(self.largest_share * sizes.sum(), sizes.max(), 1.2 * sizes.sum() / n_folds)
         smallest = min(n_folds, 3)
         counts = np.geomspace(n_folds, len(centres), CANDIDATES).round().astype(int)
         for count in np.unique([*range(smallest, n_folds), *counts]):
-            clusters = fcluster(linkage, count, "maxclust") - 1
+            clusters = scipy.cluster.hierarchy.fcluster(linkage, count, "maxclust") - 1
             order = np.argsort(np.bincount(clusters, along_axis) / np.bincount(clusters))
             cluster_sizes = np.bincount(clusters, sizes)[order]
             alone = cluster_sizes >= sizes.sum() / n_folds

@@ -12,7 +12,7 @@ from numbers import Real
 
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import RidgeCV
+import sklearn
 
 from zoo.runtime.errors import InputError
 
@@ -86,7 +86,8 @@ class Problem:
             return np.full(len(sizes), _LEAST_SIGMA)
         table = pd.DataFrame(np.column_stack([self.W, self.y]))
         within = (table - table.groupby(self.groups).transform("mean")).to_numpy()
-        ridge = RidgeCV(np.logspace(-1, 4, 6)).fit(within[:, :-1], within[:, -1])
+        ridge = sklearn.linear_model.RidgeCV(np.logspace(-1, 4, 6))
+        ridge.fit(within[:, :-1], within[:, -1])
         return np.where(floored, max((-ridge.best_score_) ** 0.5, LEAST_TIED_SIGMA), _LEAST_SIGMA)
 
     @property
