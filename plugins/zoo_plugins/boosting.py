@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn import ensemble
@@ -14,6 +14,7 @@ from zoo.models.trial_fold import TrialFold
 from zoo.runtime.threads import thread_count
 from zoo.trees import to_forest
 from zoo.trees.stages import predict_stages
+from zoo_plugins.inner_params import InnerParams
 from zoo_plugins.tree_model import BoostedRegressor, by_size
 
 # From so many test rows, a fast predictor repays the time that it takes to set up.
@@ -28,7 +29,7 @@ _CATBOOST_BINNING = (
 )
 
 
-class _GradientBoosting(BoostedRegressor):
+class _GradientBoosting(BoostedRegressor, InnerParams):
     """Few plots get shallow trees and small steps; many plots get deeper and more trees.
 
     Parameters
@@ -75,14 +76,6 @@ class _GradientBoosting(BoostedRegressor):
         self.params = params
         self.n_jobs = n_jobs
         self.random_state = random_state
-
-    def set_params(self, **params: Any) -> Self:
-        inner = {k: params.pop(k) for k in list(params) if k.startswith("params__")}
-        super().set_params(**params)
-        if inner:
-            named = {key.removeprefix("params__"): value for key, value in inner.items()}
-            self.params = (self.params or {}) | named
-        return self
 
     def search_space(self, n_plots: int) -> Space:
         return {

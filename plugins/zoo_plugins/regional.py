@@ -13,21 +13,25 @@ from sklearn.utils.metaestimators import available_if
 from zoo.data.plots import LEAST_SHARE_OF_A_GROUP
 from zoo.data.schema import FOLD, GROUP, RESERVED, SCORED, as_classes, class_codes
 from zoo.explanation.gradients import gradients_of, has_gradients
+from zoo.models.abilities import is_searchable
 from zoo.models.adapter import Model, adapt
 from zoo.models.base import FrameRegressor
 from zoo.models.parts import refit, simple_parts
 from zoo.models.registry import create
+from zoo.models.spaces import Space
 from zoo.models.spatial import halo_of
 from zoo.runtime.errors import InputError
+from zoo.tuning.member import Member
 from zoo.validation.folds import inner_splits
 from zoo.validation.loop import attempt
 from zoo.validation.splitters import Assignment, Sample, Split
+from zoo_plugins.inner_params import PREFIX, InnerParams
 
 # A group's weight leans on the other groups' as if those were so many plots of its own.
 _BORROWED_PLOTS = 30
 
 
-class RegionalRegressor(FrameRegressor):
+class RegionalRegressor(FrameRegressor, InnerParams):
     """Any model, fitted for each group, with the global model for small and unseen groups.
 
     The groups are `_group` in X. A group's model leaves out the features that the group lacks.
@@ -37,7 +41,7 @@ class RegionalRegressor(FrameRegressor):
     estimator
         A registered name or a regressor.
     params
-        Settings for an estimator that is given by name.
+        Settings for the estimator. `set_params` and search spaces reach one as `params__name`.
     min_plots
         A group with fewer plots gets the global model.
     blend
@@ -88,6 +92,14 @@ class RegionalRegressor(FrameRegressor):
     @property
     def halo(self) -> int:
         return max(map(halo_of, self._models))
+
+    @available_if(lambda self: is_searchable(self._configured()))
+    def search_space(self, n_plots: int) -> Space:
+        """The estimator's. Groups share the settings, since a small one would overfit its own."""
+        return {PREFIX + name: each for name, each in self._member(n_plots).space.items()}
+
+    def settings_for(self, n_plots: int) -> dict[str, Any]:
+        return {PREFIX + name: each for name, each in self._member(n_plots).start.items()}
 
     def rivals(self) -> dict[str, Any]:
         unblended = {} if self.blend == 1 else {"unblended": clone(self).set_params(blend=1)}
@@ -190,16 +202,25 @@ class RegionalRegressor(FrameRegressor):
                 rows, weights = fold == number, weights_on((step != 0) & (fold != number))
                 self.out_of_fold_[rows] += weights[codes[rows]] * step[rows]
 
+    def _member(self, n_plots: int) -> Member:
+        return Member.of(self._unfitted(), None, n_plots, shortcuts=False)
+
     def _unfitted(self) -> FrameRegressor:
+        return adapt(self._configured())
+
+    def _configured(self) -> Any:
         if not isinstance(self.params, dict | None):
             raise InputError('params takes settings by name, such as {"max_depth": 4}.')
         if not isinstance(self.estimator, str):
             adapt(self.estimator)  # refuses what is no model
-            return adapt(clone(self.estimator).set_params(**self.params or {}))
+            return clone(self.estimator).set_params(**self.params or {})
         known = create(self.estimator).get_params()
         shared = {"effort": self.effort, "random_state": self.random_state}
         shared = {name: value for name, value in shared.items() if name in known}
-        return adapt(create(self.estimator, **shared | (self.params or {})))
+        # Only the model itself knows the names that reach into it, such as `params__max_bin`.
+        inner = {name: value for name, value in (self.params or {}).items() if "__" in name}
+        own = {name: value for name, value in (self.params or {}).items() if name not in inner}
+        return create(self.estimator, **shared | own).set_params(**inner)
 
     @property
     def _fitted(self) -> bool:

@@ -1,11 +1,15 @@
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import UTM, centres, read_tif, write_tif
 from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import KFold
+from sklearn.neighbors import KNeighborsRegressor
 
 import zoo
-from zoo.assessment.by_group import group_comparisons
+from zoo.assessment.by_group import group_comparisons, rivals_of
 from zoo.cli.printing import print_leaderboard
 
 
@@ -116,3 +120,32 @@ def test_groups_that_only_the_table_has(scene, scene_options):
     blend = {"models": "ensemble", "params": {"members": ["regional", "ols"]}, "out": "unwritten"}
     with pytest.raises(zoo.InputError, match="'regional' needs each cell's group"):
         zoo.run(scene / "plots.csv", **options | blend)
+
+
+def test_a_search_reaches_the_estimator_and_scores_it_by_group(tmp_path):
+    X, y = grouped_table([3, -3], rows=30)
+    model = zoo.create("regional", estimator=KNeighborsRegressor(), blend=1, min_plots=10)
+    space, folds = {"params__n_neighbors": [1, 4, 15]}, KFold(3)
+    tuned = zoo.Tuned(model, space=space, optimizer="grid", n_trials=3, cv=folds).fit(X, y)
+    errors = {k: [] for k in (1, 4, 15)}
+    for (train, test), group, k in product(folds.split(X), "pq", errors):
+        train, test = (rows[X["_group"][rows] == group] for rows in (train, test))
+        near = KNeighborsRegressor(k).fit(X.loc[train, ["a", "b"]], y[train])
+        errors[k] += [*near.predict(X.loc[test, ["a", "b"]]) - y[test]]
+    rmse = {k: np.sqrt(np.mean(np.square(own))) for k, own in errors.items()}
+    assert tuned.best_params_ == {"params__n_neighbors": min(rmse, key=rmse.get)}
+    assert tuned.best_rmse_ == pytest.approx(min(rmse.values()))
+
+    table = X.rename(columns={"_group": "kind"}).assign(agb=y)
+    params = {"blend": 1, "min_plots": 10, "params": {"n_estimators": 5}}
+    options = {"target": "agb", "features": "a,b", "group": "kind", "folds": 3, "trials": 2}
+    found = zoo.tune(table, out=tmp_path, models="regional", params=params, jobs=1, **options)
+    assert "params__learning_rate" in found.history and "params__n_estimators" not in found.history
+    assert found.best["own_model_weights"] == {"p": 1, "q": 1}
+    own = zoo.load(tmp_path / "model.zoo").estimator_.best_estimator_.regional_["p"]
+    assert own.learning_rate == found.best["settings"]["params__learning_rate"]
+    assert isinstance(rivals_of({"r": zoo.Tuned("regional")})["r:global"], zoo.Tuned)
+    with pytest.raises(zoo.InputError, match="nothing to tune"):
+        zoo.tune(
+            table, out=tmp_path / "no", models="regional", params={"estimator": "ols"}, **options
+        )

@@ -67,3 +67,15 @@ def test_a_model_that_needs_several_features_keeps_them():
 
 def test_it_conforms():
     zoo.testing.check_model(zoo.Selected("ols", cv=2))
+
+
+def test_stepwise_by_group_finds_a_slope_that_cancels_over_all_plots_as_bhm_does():
+    X, noise = noise_table(40, 3)
+    X = pd.concat([X.assign(_group="p"), X.assign(_group="q")], ignore_index=True)
+    y = np.tile(noise, 2) / 100 + 40 * X["f0"] + 30 * X["f1"] * np.repeat([1, -1], 40)
+    assert [*stepwise(None, X, y.to_numpy(), ["f0", "f1", "f2"])][-1][0] == ["f0"]
+    model = zoo.Selected("ols", selector="stepwise-by-group", cv=3).fit(X, y)
+    bhm = zoo.create("bhm", selection="stepwise", chains=1, draws=20, doublings=None).fit(X, y)
+    assert model.selected_ == sorted(bhm.fixed_ + bhm.varying_) == ["f0", "f1"]
+    with pytest.raises(zoo.InputError, match="needs groups"):
+        model.fit(X.drop(columns="_group"), y)

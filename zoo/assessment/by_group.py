@@ -15,6 +15,7 @@ from zoo.models.adapter import adapt, adapt_all
 from zoo.models.base import FrameRegressor
 from zoo.tuning.selected import Selected
 from zoo.tuning.trended import Trended
+from zoo.tuning.tuned import Tuned
 
 
 def rivals_of(models: Mapping[str, Any]) -> dict[str, FrameRegressor]:
@@ -28,7 +29,9 @@ def rivals_of(models: Mapping[str, Any]) -> dict[str, FrameRegressor]:
 
 
 def _rivals(model: Any) -> dict[str, Any]:
-    if isinstance(model, Selected | Trended):  # else the comparison would mix in what they do
+    # A space that is given names one model's settings, and would not fit its rivals.
+    tuned = type(model) is Tuned and model.space is None
+    if tuned or isinstance(model, Selected | Trended):  # else the comparison mixes in what they do
         inner = _rivals(adapt(model.estimator))
         return {kind: clone(model).set_params(estimator=each) for kind, each in inner.items()}
     return model.rivals() if isinstance(model, ByGroup) else {}

@@ -67,7 +67,12 @@ _OPTIONS: dict[str, tuple[Any, str, str | None, str]] = {
     "patience": (int, _SEARCH, "N", "End a search after so many trials without a gain."),
     "time_limit": (float, _SEARCH, "SECONDS", "Cut the searches short, to about this in all."),
     "select": (bool | None, _SEARCH, None, "Select features, inside the folds."),
-    "selector": (str, _SEARCH, "rfe|stepwise|forward", "How to select; by default rfe."),
+    "selector": (
+        str,
+        _SEARCH,
+        "NAME",
+        "rfe (the default), stepwise, stepwise-by-group or forward.",
+    ),
     "cv": (str, _FOLDS, "SCHEME", "knndm (the default), kfold, loo, groups, blocks or year."),
     "folds": (int, _FOLDS, "N", "The number of folds: 10, or 5 at quick effort."),
     "repeats": (int, _FOLDS, "N", "Repeats of --cv kfold."),

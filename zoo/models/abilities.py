@@ -34,10 +34,13 @@ class GivesTrees(Protocol):
         """The fitted library model that makes this one's predictions from the same `X`."""
 
 
-@runtime_checkable
 class Searchable(Protocol):
     def search_space(self, n_plots: int) -> Space:
         """The settings worth searching on so many plots, and their ranges."""
+
+
+def is_searchable(model: object) -> TypeGuard[Searchable]:
+    return hasattr(model, "search_space")
 
 
 class ScoresStages(Protocol):

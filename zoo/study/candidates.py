@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from zoo.models.abilities import ByGroup, Searchable
+from zoo.models.abilities import ByGroup, is_searchable
 from zoo.models.adapter import adapt, adapt_all
 from zoo.models.base import FrameRegressor
 from zoo.models.registry import create
@@ -11,7 +11,7 @@ from zoo.runtime.errors import InputError, choices, listing
 from zoo.study.settings import Settings
 from zoo.tuning.optimizers import make_sampler
 from zoo.tuning.selected import Selected
-from zoo.tuning.selectors import selector_named
+from zoo.tuning.selectors import NEEDS_GROUPS, selector_named, stepwise_by_group
 from zoo.tuning.trended import Trended
 from zoo.tuning.tuned import EFFORT_TRIALS, INNER_FOLDS, Tuned, searches
 
@@ -40,7 +40,7 @@ def make_candidates(settings: Settings, fits_in_a_row: int, tune: bool) -> dict[
         shared = {"random_state": settings.seed, "effort": settings.effort}
         shared |= search if searches(plain) else {}
         model = create(name, **({k: v for k, v in shared.items() if k in plain.get_params()} | own))
-        if tune and isinstance(model, Searchable) and not searches(model):
+        if tune and is_searchable(model) and not searches(model):
             model = Tuned(
                 model, n_trials=EFFORT_TRIALS[settings.effort], random_state=settings.seed
             )
@@ -52,7 +52,9 @@ def make_candidates(settings: Settings, fits_in_a_row: int, tune: bool) -> dict[
             "space, such as 'lightgbm'."
         )
     if selects:
-        selector_named(selector := settings.selector or "rfe")
+        selector = settings.selector or "rfe"
+        if selector_named(selector) is stepwise_by_group and not settings.group:
+            raise InputError(NEEDS_GROUPS)
         return {
             name: Selected(model, selector=selector, random_state=settings.seed)
             for name, model in models.items()

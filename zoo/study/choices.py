@@ -9,6 +9,7 @@ from zoo.models.base import FrameRegressor
 
 HISTORY, CONVERGENCE = "history.csv", "convergence.png"
 SELECTION = ("selection.csv", "selection.png")
+_WRAPPED = ("estimator_", "best_model_", "best_estimator_")
 
 
 def summarise_choices(model: Any) -> dict[str, Any]:
@@ -50,4 +51,4 @@ def _parts(model: Any) -> Iterator[Any]:
     """A model, the one that it wraps, and so on."""
     while isinstance(model, FrameRegressor):
         yield model
-        model = getattr(model, "estimator_", getattr(model, "best_model_", None))
+        model = next((getattr(model, name) for name in _WRAPPED if hasattr(model, name)), None)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from zoo.models.abilities import Searchable, scores_stages
+from zoo.models.abilities import is_searchable, scores_stages
 from zoo.models.adapter import Adapted
 from zoo.models.base import FrameRegressor
 from zoo.models.spaces import Distributions, Space, as_distributions, holds
@@ -47,7 +47,7 @@ class Member:
         own = _unwrapped(model)
         current, parameters = own.get_params(), signature(type(own)).parameters
         if space is None:
-            offered = own.search_space(n_plots) if isinstance(own, Searchable) else {}
+            offered = own.search_space(n_plots) if is_searchable(own) else {}
             defaults = {name: p.default for name, p in parameters.items()}
             space = {k: v for k, v in offered.items() if current.get(k) == defaults.get(k)}
             space = {k: v for k, v in space.items() if k not in (current.get("params") or ())}

@@ -34,7 +34,7 @@ class Selected(FrameRegressor):
     estimator
         A registered name or a regressor.
     selector
-        "rfe", "stepwise" or "forward".
+        "rfe", "stepwise", "stepwise-by-group" or "forward".
     judge
         The model that ranks features and scores their number. By default the estimator, or extra
         trees if the estimator is itself a search, which would take hundreds of searches.

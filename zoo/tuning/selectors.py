@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import special, stats
 from sklearn.base import clone
 
-from zoo.data.schema import Schema
+from zoo.data.schema import Schema, as_classes, reported_groups
 from zoo.explanation.variants import influence
 from zoo.models.base import FrameRegressor
 from zoo.models.encoding import Encoder
@@ -20,7 +20,9 @@ Selector = Callable[[FrameRegressor, pd.DataFrame, np.ndarray, list[str]], Itera
 
 P_TO_ENTER, P_TO_LEAVE = 0.05, 0.10
 MOST_STEPS = 30
+FEWEST_PLOTS_IN_A_GROUP = 6
 _SHORTLIST, _PATIENCE = 4, 2
+NEEDS_GROUPS = "The selector 'stepwise-by-group' needs groups. Name them with --group."
 
 
 def keeping(frame: pd.DataFrame, features: list[str], kept: list[str]) -> pd.DataFrame:
@@ -51,6 +53,28 @@ def stepwise(
 def significant_features(frame: pd.DataFrame, y: np.ndarray, features: list[str]) -> list[str]:
     """Where `stepwise` ends, with a step for every three plots at most. It may keep nothing."""
     return [[], *_steps(frame, y, features, min(MOST_STEPS, len(y) // 3), at_least=0)][-1]
+
+
+def significant_in_any_group(
+    frame: pd.DataFrame, y: np.ndarray, groups: np.ndarray, features: list[str]
+) -> list[str]:
+    """The features that a stepwise regression keeps in any one group. `groups` count from 0."""
+    counts, kept = np.bincount(groups), set()
+    for group in np.flatnonzero(counts >= FEWEST_PLOTS_IN_A_GROUP) if len(counts) > 1 else ():
+        kept.update(significant_features(frame[groups == group], y[groups == group], features))
+    return [name for name in features if name in kept]
+
+
+def stepwise_by_group(
+    model: FrameRegressor, frame: pd.DataFrame, y: np.ndarray, features: list[str]
+) -> Iterator[Step]:
+    """One set: what a stepwise regression keeps on all plots or in any group, and one at least."""
+    if (groups := reported_groups(frame)) is None:
+        raise InputError(NEEDS_GROUPS)
+    codes = pd.factorize(as_classes(groups), use_na_sentinel=False)[0]
+    kept = significant_features(frame, y, features) or next(stepwise(model, frame, y, features))[0]
+    kept = kept + significant_in_any_group(frame, y, codes, features)
+    yield [name for name in features if name in kept], None
 
 
 def _steps(
@@ -106,7 +130,12 @@ def forward(
             return
 
 
-SELECTORS: dict[str, Selector] = {"rfe": rfe, "stepwise": stepwise, "forward": forward}
+SELECTORS: dict[str, Selector] = {
+    "rfe": rfe,
+    "stepwise": stepwise,
+    "stepwise-by-group": stepwise_by_group,
+    "forward": forward,
+}
 
 
 def selector_named(name: str) -> Selector:

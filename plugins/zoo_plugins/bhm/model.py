@@ -16,11 +16,11 @@ from zoo.models.encoding import Encoder
 from zoo.models.posterior import CREDIBLE_COLUMNS, Posterior
 from zoo.models.stored import require, require_array
 from zoo.runtime.errors import InputError, listing, warn
-from zoo.tuning.selectors import significant_features
+from zoo.tuning.selectors import significant_features, significant_in_any_group
 from zoo_plugins.bhm.convergence import LEAST_ESS, MOST_RHAT, failing
 from zoo_plugins.bhm.naming import NamedDraws
 from zoo_plugins.bhm.problem import Layout, Priors, Problem
-from zoo_plugins.bhm.selection import Names, named, repeats_groups, stepwise_by_group
+from zoo_plugins.bhm.selection import Names, named, repeats_groups
 from zoo_plugins.bhm.shifts import mean_errors, shares
 
 _WARMUP = {"gibbs": 200, "nuts": 1000}
@@ -217,7 +217,7 @@ class BHMRegressor(FrameRegressor):
             fixed, varying, self.shrinks_ = features, [], self.selection != "stepwise"
             if self.selection == "stepwise":
                 fixed = significant_features(frame, y, features)
-                varying = stepwise_by_group(frame, y, groups, features)
+                varying = significant_in_any_group(frame, y, groups, features)
         self.fixed_, self.varying_ = [name for name in fixed if name not in varying], varying
 
     def _sample(self, problem: Problem, random: np.random.Generator) -> None:

@@ -8,10 +8,8 @@ from sklearn.metrics import adjusted_rand_score
 
 from zoo.data.names import match_names
 from zoo.runtime.errors import InputError
-from zoo.tuning.selectors import significant_features
 
 Names = str | Sequence[str] | None
-FEWEST_PLOTS_IN_A_GROUP = 6
 
 
 def named(patterns: Names, features: Sequence[str], option: str) -> list[str]:
@@ -29,13 +27,3 @@ def repeats_groups(values: pd.Series, groups: np.ndarray) -> bool:
     if count < 2 or values.nunique() > 2 * count or 2 * count > len(groups):
         return False
     return adjusted_rand_score(pd.factorize(values)[0], groups) >= 0.7
-
-
-def stepwise_by_group(
-    frame: pd.DataFrame, y: np.ndarray, groups: np.ndarray, features: list[str]
-) -> list[str]:
-    """The features that a stepwise regression keeps in any one group."""
-    counts, kept = np.bincount(groups), set()
-    for group in np.flatnonzero(counts >= FEWEST_PLOTS_IN_A_GROUP) if len(counts) > 1 else ():
-        kept.update(significant_features(frame[groups == group], y[groups == group], features))
-    return [name for name in features if name in kept]
