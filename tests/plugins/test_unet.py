@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import zoo
 from zoo.data import stack
+from zoo.data.schema import Schema
 from zoo.runtime.threads import job_limit
 
 pytest.importorskip("torch")
@@ -136,8 +137,14 @@ def test_a_sites_own_labels_are_in_every_patch_of_it(seed, patch):
 
 def test_patches_come_in_all_flips_and_turns_with_their_labels():
     store = np.random.default_rng(0).random((1, 10, 10, 1), "float32").repeat(3, axis=-1)
-    settings = {"batch_size": 64, "piece_size": 64, "steps": (1, 1), "patch_size": 8}
-    patches = Patches(store, None, None, settings, torch.device("cpu"))
+    settings = {
+        "batch_size": 64,
+        "piece_size": 64,
+        "steps": (1, 1),
+        "patch_size": 8,
+        "symmetries": 8,
+    }
+    patches = Patches(store, None, settings, torch.device("cpu"))
     ((batch, _),) = next(patches.batches(np.random.default_rng(0)))
     assert (batch[..., 0] == batch[..., sites.TARGET]).all()
     centre = store[0, 1:9, 1:9, 0]
@@ -172,20 +179,25 @@ def test_hard_zeros_teach_what_no_plot_shows(tmp_path):
             model.set_params(zeros=zeros).fit(plots.X, plots.y)
 
 
-def test_the_papers_recipe_draws_poor_patches_more_often(around, monkeypatch):
-    X, drawn = around[2].X, []
-    y = np.where(X["_group"] == "west", 300.0, 100.0)
+def test_the_papers_recipe_favours_poor_patches_only_among_too_many(monkeypatch):
+    places = np.repeat(np.column_stack([np.zeros(4000, int), 200 * np.arange(4000)]), 5, axis=0)
+    y = np.repeat(np.tile([100.0, 300.0], 2000), 5)
+    model, stores = zoo.create("unet", recipe="paper", patch_size=64), []
+    model.target_, model.scaling_, model.classes_ = (0, 1), np.ones((2, 1)), {}
+    model.schema_ = Schema.learn(pd.DataFrame({"a": [0.0]}))
+    monkeypatch.setattr(sites.Sites, "read", lambda own, *_: own.y[[k[0] for k in own.labels]])
+    monkeypatch.setattr(unet, "Patches", lambda training, *_: stores.append(training))
+    for most in (400, 4000):
+        model.settings_ = model._settings() | {"most_sites": most}
+        model._patches(None, places, y, (np.arange(len(y)), []), 0, None)
+    assert (len(stores[0]), len(stores[1]), stores[1].mean()) == (400, 4000, 200)
+    assert (stores[0] == 100).mean() == pytest.approx(0.75, abs=0.06)
 
-    def spy(training, tests, chances, *rest):
-        weights = training[..., sites.WEIGHT] > 0
-        labels = training[..., sites.TARGET] * y.std() + y.mean()
-        drawn.append(chances * (labels * weights).sum(axis=(1, 2)) / weights.sum(axis=(1, 2)))
-        return Patches(training, tests, chances, *rest)
 
-    monkeypatch.setattr(unet, "Patches", spy)
+def test_the_papers_recipe_has_its_levels_and_needs_five_labels_in_a_patch(around):
+    X, y = around[2].X, around[2].y
     model = zoo.create("unet", recipe="paper", width=2, patch_size=64, epochs=1, batch_size=1)
     assert np.isfinite(model.fit(X, y).predict(X[:3])).all()
-    np.testing.assert_allclose(drawn[0], drawn[0][0], rtol=1e-4)
     assert (model.stride, model.weights_[0]["encoder.4.second.weight"].shape) == (
         16,
         (32, 3, 3, 32),

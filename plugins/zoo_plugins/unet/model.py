@@ -29,7 +29,8 @@ from zoo_plugins.unet.zeros import zero_cells
 
 _PAPER = {
     **{"width": 64, "levels": 4, "first_kernel": 3, "dropout": 0.1, "members": 1},
-    **{"patch_size": 256, "fewest_labels": 5, "most_sites": 3000, "balanced": True},
+    **{"patch_size": 256, "fewest_labels": 5, "most_sites": 3000, "drawn_sites": 10_000},
+    "symmetries": 1,
     **{"learning_rate": 0.0005, "rate_decay": 0.95, "weight_decay": 0.01},
     **{"batch_size": 16, "piece_size": 1, "steps": (20, 188), "epochs": 50, "patience": 6},
 }
@@ -173,7 +174,8 @@ class UNetRegressor(SpatialRegressor):
     def _settings(self) -> dict[str, Any]:
         default = {
             **{"width": 16, "levels": 2, "first_kernel": 1, "dropout": 0.1},
-            **{"patch_size": 32, "fewest_labels": 1, "most_sites": 8000, "balanced": False},
+            **{"patch_size": 32, "fewest_labels": 1, "most_sites": 8000, "drawn_sites": 8000},
+            "symmetries": 8,
             **{"learning_rate": 0.005, "weight_decay": 0.1, "averaging": 40},
             **{"batch_size": 8, "piece_size": 4, "steps": (20, 50)},
             "members": by_effort(None, self.effort, 1, 2, 5),
@@ -229,17 +231,17 @@ class UNetRegressor(SpatialRegressor):
                 f"No patch of {side} cells holds {settings['fewest_labels']} training labels, as "
                 "the paper's recipe asks. Use the default recipe."
             )
-        sites, chances = sites.only(random.permutation(enough)[:most]), None
-        if settings["balanced"]:
+        sites = sites.only(random.permutation(enough)[: settings["drawn_sites"]])
+        if len(sites.labels) > most:
             means = np.array([np.abs(y[rows[own]]).mean() for own in sites.labels])
             # Without a floor, one treeless patch would take every draw.
             chances = 1 / np.maximum(means, 0.1 * means.mean() or 1)
-            chances /= chances.sum()
+            sites = sites.only(random.choice(len(means), most, False, chances / chances.sum()))
         tests = None
         if len(held_out):
             tested = Sites.around(places[held_out], target[held_out], side, shared=False)
             tests = read(tested.only(random.permutation(len(tested.labels))[: most // 16]))
-        return Patches(read(sites), tests, chances, settings, device)
+        return Patches(read(sites), tests, settings, device)
 
     @cached_property
     def _device(self) -> torch.device:

@@ -12,32 +12,26 @@ from zoo_plugins.unet.sites import TARGET, WEIGHT
 
 
 class Patches:
-    """Stores of sites, which stay on a GPU that has room, and else go there batch by batch.
-
-    `chances` are those of drawing each training site. Without them the sites take turns.
-    """
+    """Stores of sites, which stay on a GPU that has room, and else go there batch by batch."""
 
     def __init__(
         self,
         training: np.ndarray,
         held_out: np.ndarray | None,
-        chances: np.ndarray | None,
         settings: dict[str, Any],
         device: torch.device,
     ) -> None:
-        self.device, self.settings, self.chances = device, settings, chances
+        self.device, self.settings = device, settings
         self.training = self._placed(training)
         self.tests = None if held_out is None else self._placed(held_out)
 
     def batches(self, random: np.random.Generator) -> Iterator[list[Any]]:
         size, count = self.settings["batch_size"], len(self.training)
         draws = size * int(np.clip(-(-count // size), *self.settings["steps"]))
-        if self.chances is None:
-            sites = np.concatenate([random.permutation(count) for _ in range(-(-draws // count))])
-        else:
-            sites = random.choice(count, draws, p=self.chances)
+        sites = np.concatenate([random.permutation(count) for _ in range(-(-draws // count))])
         offsets = random.integers(self.settings["patch_size"] // 4 + 1, size=(draws, 2))
-        drawn = np.column_stack([sites[:draws], offsets, random.integers(8, size=draws)])
+        symmetries = random.integers(self.settings["symmetries"], size=draws)
+        drawn = np.column_stack([sites[:draws], offsets, symmetries])
         batches = (
             torch.stack([self._patch(*each) for each in batch])
             for batch in drawn.reshape(-1, size, 4).tolist()
