@@ -140,6 +140,29 @@ def test_the_file_over_several_blocks_with_a_mask_and_gaps():
     assert result.zones["mapped_ha"][0] == pytest.approx(mask.sum() * 0.09, 2e-3)
 
 
+def test_a_dated_mask_makes_gaps_on_its_own_dates(values):
+    inside = np.random.default_rng(2).random(values.shape) > 0.15
+    inside |= inside.sum(axis=0) < 5
+    for year, own in zip(YEARS, inside, strict=True):
+        write_tif(f"forest_{year}.tif", own.astype("uint8"))
+    expected = [
+        stats.theilslopes(own[kept], YEARS[kept])[0]
+        for own, kept in zip(values.reshape(8, -1).T, inside.reshape(8, -1).T, strict=True)
+    ]
+    months = pd.to_datetime([f"{year}-{month}-01" for year in YEARS for month in range(1, 13)])
+    for series in (stacked(values), array(values.repeat(12, axis=0), "time", months)):
+        found = zoo.trend(series, mask="forest_{year}.tif")
+        np.testing.assert_array_equal(found["n"], inside.sum(axis=0))
+        np.testing.assert_allclose(found["sen_slope"].to_numpy().ravel(), expected, atol=1e-4)
+    with pytest.raises(zoo.InputError, match="also an input"):
+        zoo.trend("stack.tif", "forest_2010.tif", mask="forest_{year}.tif", overwrite=True)
+    with pytest.raises(zoo.InputError, match="nothing for the whole of 2012"):
+        zoo.trend("stack.tif", years="2010-2017", mask="forest_{year}.tif")
+    yearly(values)
+    with pytest.raises(zoo.InputError, match=r"The mask .* has several bands"):
+        zoo.trend("stack.tif", mask="agb_{year}.tif")
+
+
 def test_an_undeclared_fill_is_reported_once(values):
     values[:2, 0, 0] = -9999
     with pytest.warns(zoo.ZooWarning, match="--nodata value=-9999") as warned:

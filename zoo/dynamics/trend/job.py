@@ -18,6 +18,7 @@ from zoo.data.sources.entries import split_name
 from zoo.data.tables import write_table
 from zoo.data.writer import check_raster_path, write_raster
 from zoo.data.zones import read_zones
+from zoo.dynamics.trend.dated_mask import mask_timeline
 from zoo.dynamics.trend.kernels import FEWEST_DATES
 from zoo.dynamics.trend.passes import SIGNIFICANT, Passes
 from zoo.dynamics.trend.projection import DEGREES, Projection
@@ -26,6 +27,7 @@ from zoo.dynamics.trend.seasons import is_seasonal, trend_dates
 from zoo.dynamics.trend.timeline import Timeline, open_timeline
 from zoo.dynamics.trend.zone_means import ZoneMeans
 from zoo.dynamics.trend.zone_table import BY_DATE, zone_table
+from zoo.runtime.display import Shown
 from zoo.runtime.errors import InputError, choices, warn
 from zoo.runtime.files import PathLike, check_output, scratch_folder
 from zoo.runtime.progress import log
@@ -35,7 +37,7 @@ _MOST_STEADY_LOSS = 0.02
 
 
 @dataclass(frozen=True)
-class Trend:
+class Trend(Shown):
     """A written map of trends.
 
     `cells` have one. `rising` and `falling` count those whose adjusted p is under 0.05.
@@ -112,6 +114,7 @@ def trend(
         Where to write that table: by default `out` with `.csv`. Without zones it has only `all`.
     mask, nodata
         A raster whose zeros and nodata are left out, and fills that the files do not declare.
+        A mask with `{year}`, `{date}` or a time axis makes a gap of the cell on that date alone.
     level
         Of the slope's bounds and the projection's interval.
 
@@ -136,8 +139,9 @@ def trend(
             for each in ([] if against is None else [against])
         ]
         fills = Nodata.parse(nodata).bound_to([each.name for each in (own, *others)])
-        stack = opened.enter_context(TrendStack(own, fills, mask=mask))
-        inputs = [*stack.files, *(file for each in (own, *others) for file in each.files)]
+        masks = mask_timeline(mask, opened)
+        stack = opened.enter_context(TrendStack(own, fills, mask=masks or mask))
+        inputs = [*stack.files, *(f for each in (own, masks, *others) if each for f in each.files)]
         inputs += [split_name(zones)[1]] if isinstance(zones, str | Path) else []
         _check_outputs(out, table, overwrite, inputs)
         _check_crs(stack, out, has_table)
@@ -152,6 +156,8 @@ def trend(
         folder = None if out is None else opened.enter_context(scratch_folder(Path(out).parent))
         spool = opened.enter_context(tempfile.TemporaryFile(dir=folder))
         passes.first(spool)
+        if serial := passes.serial.correlation:
+            log.info(f"Neighbouring dates correlate by {serial:.2f}. p_adjusted allows for that.")
         rows, blocks, tags = _zone_rows(passes), passes.second(spool), _tags(passes)
         if out is None:
             result = _in_memory(blocks, passes, rows).assign_attrs(tags)
@@ -227,7 +233,9 @@ def _zone_rows(passes: Passes) -> pd.DataFrame | None:
         return None
     shared = passes.shared[0] if passes.shared else None
     sums = passes.means.by_name()
-    table = zone_table(sums, passes.stack, passes.level, passes.projection, shared, passes.floor)
+    table = zone_table(
+        sums, passes.stack, passes.level, passes.projection, shared, passes.floor, passes.serial
+    )
     shares = table["observed_share"][table["zone"] == table["zone"][0]].dropna()
     steady = shares.is_monotonic_decreasing or shares.is_monotonic_increasing
     if steady and np.ptp(shares) > _MOST_STEADY_LOSS:
@@ -248,6 +256,7 @@ def _tags(passes: Passes) -> dict[str, Any]:
         "intercept_at": str(stack.steps[0]),
         "interval_level": passes.level,
         "false_discovery_rate": SIGNIFICANT,
+        "serial_correlation": round(passes.serial.correlation, 2),
     }
     if is_seasonal(stack.timeline.dates):
         tags["yearly_means_of"] = span_of(stack.timeline.dates)

@@ -11,6 +11,7 @@ from zoo.data.dates import decimal_years
 from zoo.data.grid import Grid
 from zoo.data.nodata import Nodata
 from zoo.data.stack import Stack
+from zoo.dynamics.trend.dated_mask import DatedMask
 from zoo.dynamics.trend.seasons import is_seasonal, trend_dates, yearly_means
 from zoo.dynamics.trend.timeline import Timeline
 from zoo.runtime.files import PathLike
@@ -25,9 +26,14 @@ class TrendStack(Stack):
         nodata: Nodata,
         *,
         grid: Grid | None = None,
-        mask: PathLike | None = None,
+        mask: PathLike | Timeline | None = None,
     ) -> None:
-        super().__init__(timeline.sources, grid=grid, mask=mask)
+        super().__init__(
+            timeline.sources, grid=grid, mask=None if isinstance(mask, Timeline) else mask
+        )
+        self._dated_mask = (
+            DatedMask(mask, self.grid, timeline.dates) if isinstance(mask, Timeline) else None
+        )
         self.timeline, self.steps = timeline, trend_dates(timeline.dates)
         self.years = decimal_years([step.start for step in self.steps])
         self._nodata = _OneBand(nodata, timeline.name)
@@ -43,15 +49,21 @@ class TrendStack(Stack):
 
     def read(self, window: Window, time: Any = None) -> np.ndarray:
         if not self._months:
-            return super().read(window)
+            return self._masked(self, window)
         shape = len(self.steps), window.height, window.width
         monthly = np.full((len(self.steps), 12, window.height * window.width), np.nan, np.float32)
         for place, part in self._months.items():
-            days = Stack.read(part, window).reshape(len(part.names), -1)
+            days = self._masked(part, window).reshape(len(part.names), -1)
             with np.errstate(invalid="ignore"):
                 monthly[place] = np.nansum(days, axis=0, dtype=float) / (days == days).sum(axis=0)
         # Rounding also keeps equal years tied.
         return yearly_means(monthly).astype(np.float32).reshape(shape)
+
+    def _masked(self, part: Stack, window: Window) -> np.ndarray:
+        values = Stack.read(part, window)
+        if self._dated_mask:
+            self._dated_mask.apply(values, part.names, window)
+        return values
 
 
 class _OneBand(Nodata):
