@@ -45,6 +45,13 @@ def test_the_folder_is_whole_and_agrees_with_itself(study, landscape):
     assert (summary["n_plots"], summary["alarms"], len(summary["input_hashes"])) == (150, [], 4)
 
 
+def test_a_notebook_shows_the_headline_the_map_and_the_tables(study):
+    html = study._repr_html_()
+    assert f"R² {study.summary['r2']:.3f}" in html and "Total over" in html
+    assert html.count("<img") == 1 and "<th>total_upper</th>" in html
+    assert len(repr(study)) < 400
+
+
 def test_the_map_is_as_good_as_reported(study, landscape):
     prediction, lower, upper, _, _ = read_tif(study.folder / "map.tif")
     np.testing.assert_array_equal(np.isnan(prediction), np.isnan(landscape.truth))

@@ -10,7 +10,6 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import read_tif
 
 import zoo
 from zoo.mapping import engine
@@ -52,7 +51,7 @@ def client():
 def assert_equal_studies(one, other):
     for name in TABLES:
         pd.testing.assert_frame_equal(pd.read_csv(one / name), pd.read_csv(other / name), rtol=1e-9)
-    np.testing.assert_array_equal(read_tif(one / "map.tif"), read_tif(other / "map.tif"))
+    assert folder.sha256(one / "map.tif") == folder.sha256(other / "map.tif")
     assert sorted(os.listdir(one)) == sorted(os.listdir(other))  # noqa: PTH208
 
 

@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 from zoo.data.ground import ground_points
 from zoo.data.schema import Schema, has_place, place_of, reported_groups
 from zoo.models.base import as_frame
+from zoo.runtime.display import Shown
 from zoo.runtime.errors import InputError
 from zoo.uncertainty.variogram import empirical_variogram
 
@@ -28,7 +29,7 @@ class Moran:
 
 
 @dataclass(frozen=True)
-class Diagnostics:
+class Diagnostics(Shown):
     """Residuals are observed minus predicted, and bias is their opposite.
 
     Attributes

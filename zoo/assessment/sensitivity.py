@@ -13,6 +13,7 @@ from zoo.data.names import match_names
 from zoo.data.schema import Schema, sizeable_groups
 from zoo.models.adapter import Model, adapt, default_name
 from zoo.models.base import FrameRegressor, as_frame, as_target
+from zoo.runtime.display import Shown
 from zoo.runtime.errors import InputError, listing
 from zoo.tuning.selectors import keeping
 from zoo.validation.folds import Folds, make_folds
@@ -24,7 +25,7 @@ FeatureSets = Mapping[str, str | Sequence[str]]
 
 
 @dataclass(frozen=True)
-class Sensitivity:
+class Sensitivity(Shown):
     """What changes to the held-out plots did. A table is empty if its test was not run.
 
     Attributes

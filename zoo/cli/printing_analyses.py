@@ -4,7 +4,8 @@ import math
 from pathlib import Path
 from typing import Any
 
-from zoo.cli.printing import print_dates, print_table, print_ties, print_whole
+from zoo.cli.printing import print_lines, print_table, print_ties
+from zoo.report.headline import date_lines, whole_lines
 from zoo.report.words import number
 
 _MOST_ROWS = 40
@@ -13,8 +14,7 @@ _MOST_ROWS = 40
 def print_totals(totals: Any) -> None:
     from zoo.mapping.totals.table import latest_totals
 
-    print_whole(totals)
-    print_dates(totals)
+    print_lines([*whole_lines(totals), *date_lines(totals)])
     if len(totals := latest_totals(totals)) == 1:
         return
     shown = totals[1:][:_MOST_ROWS]

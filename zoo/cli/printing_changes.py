@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from zoo.cli.printing import print_change, print_table
+from zoo.cli.printing import print_lines, print_table
+from zoo.report.headline import change_lines
 from zoo.report.words import amount, number, with_interval
 
 _MOST_ROWS = 40
@@ -16,7 +17,7 @@ def print_changes(change: Any) -> None:
         f"Stock over {amount(whole['mapped_ha'], 'ha')}: {', then '.join(stocks)}"
         + (f", at a carbon fraction of {fraction:g}." if fraction else ".")
     )
-    print_change(whole)
+    print_lines(change_lines(whole))
     if len(table) > 1:
         names = ["mapped_ha", "change", "change_lower", "change_upper", "change_mean"]
         names = [name for name in names if table[name].notna().any()]

@@ -23,6 +23,10 @@ class Grid:
     height: int
     width: int
 
+    def __str__(self) -> str:
+        crs = "no CRS" if self.crs is None else self.crs.name
+        return f"{self.height:,} × {self.width:,} cells of {abs(self.transform.a):g} in {crs}"
+
     @property
     def whole(self) -> Window:
         return Window(0, 0, self.width, self.height)

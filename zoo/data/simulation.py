@@ -12,13 +12,14 @@ from scipy.ndimage import gaussian_filter
 from zoo.data.grid import Grid
 from zoo.data.tables import write_table
 from zoo.data.writer import write_raster
+from zoo.runtime.display import Shown
 
 FOREST_TYPES = {1: "broadleaf", 2: "mixed", 3: "conifer"}
 FILES = ("predictors.tif", "forest_type.tif", "mask.tif", "truth.tif", "plots.csv")
 
 
 @dataclass(frozen=True)
-class Landscape:
+class Landscape(Shown):
     """Simulated bands, true biomass in Mg/ha (NaN outside the forest), and plots that sample it."""
 
     grid: Grid

@@ -25,6 +25,7 @@ from zoo.data.sources.entries import anchored
 from zoo.data.sources.inputs import Inputs
 from zoo.data.sources.series import FileSeries, dates_left_out, shared_dates
 from zoo.data.warping import TILE, Alignment
+from zoo.runtime.display import Shown
 from zoo.runtime.errors import InputError, choices, listing, warn
 from zoo.runtime.files import PathLike
 
@@ -50,7 +51,7 @@ class _Layer:
     is_mask: bool = False
 
 
-class Stack:
+class Stack(Shown):
     """Rasters read as one, on the first one's grid, with NaN for no data.
 
     Use it in a `with` block, which closes its files.
@@ -120,6 +121,9 @@ class Stack:
         self._alignments: dict[tuple, Alignment] = {}
         self._opening = threading.Lock()
         self._mask_layer()
+
+    def _facts(self) -> dict[str, Any]:
+        return {"files": self.files, "names": self.names, "grid": self.grid, "dates": self.dates}
 
     def __enter__(self) -> Self:
         self._closing.enter_context(bounded_cache())

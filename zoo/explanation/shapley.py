@@ -14,6 +14,7 @@ from zoo.models.adapter import fast_predictor
 from zoo.models.base import FrameRegressor, as_frame
 from zoo.models.parts import simple_parts, unclipped
 from zoo.models.spatial import is_spatial
+from zoo.runtime.display import Shown
 from zoo.runtime.errors import InputError, warn
 from zoo.trees import Forest
 
@@ -23,7 +24,7 @@ _MOST_DRAWS, _FEWEST_DRAWS, _MOST_VALUES = 32, 4, 50_000_000
 
 
 @dataclass(frozen=True)
-class ShapValues:
+class ShapValues(Shown):
     """For each explained row, `base` plus its `values` is its prediction.
 
     Attributes

@@ -11,12 +11,13 @@ from rasterio.windows import Window
 from zoo.data.stack import Stack
 from zoo.data.writer import check_raster_path, write_raster
 from zoo.mapping.engine import map_blocks
+from zoo.runtime.display import Shown
 from zoo.runtime.errors import InputError
 from zoo.runtime.files import PathLike
 
 
 @dataclass(frozen=True)
-class Prepared:
+class Prepared(Shown):
     """A written raster, and the number of its cells that have a value in its first band."""
 
     path: Path

@@ -19,6 +19,7 @@ from zoo.mapping.map_files import CUBES, MOSAIC, write_map_files
 from zoo.mapping.mapper import Mapper
 from zoo.mapping.predictor import Predictor
 from zoo.runtime.cluster import with_scheduler
+from zoo.runtime.display import Shown
 from zoo.runtime.errors import InputError, warn
 from zoo.runtime.files import PathLike
 from zoo.runtime.records import fingerprint, installed, steps_so_far
@@ -26,7 +27,7 @@ from zoo.runtime.threads import thread_budget
 
 
 @dataclass(frozen=True)
-class Map:
+class Map(Shown):
     """A written map. `unseen` counts the cells of each class that training never saw."""
 
     path: Path

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from zoo.runtime.display import Shown
+
 POPULATION, INTERCEPT = "(population)", "(intercept)"
 CREDIBLE_COLUMNS = ("credible_lower", "credible_upper")
 
 
 @dataclass(frozen=True)
-class Posterior:
+class Posterior(Shown):
     """A model's draws, with the most telling parameters first.
 
     Attributes

@@ -1,5 +1,6 @@
 """The one figure style. Its colours are safe for colour-blind readers."""
 
+import io
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -11,6 +12,14 @@ VALUES, WIDTHS, DIFFERENCES = "viridis", "magma", "PuOr_r"
 # Okabe and Ito's palette.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 INSIDE, OUTSIDE, GREY = *COLOURS[:2], "0.55"
+
+
+class NotebookFigure(Figure):
+    """A notebook shows a plain Figure only once pyplot has started, which ours never need."""
+
+    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+        self.savefig(buffer := io.BytesIO(), format="png")
+        return buffer.getvalue(), {"width": round(100 * self.get_figwidth())}
 
 
 @contextmanager
@@ -25,7 +34,7 @@ def styled_figure(width: float, height: float) -> Iterator[Figure]:
         "text.parse_math": False,
     }
     with matplotlib.rc_context(settings):  # type: ignore[arg-type]
-        yield Figure((width, height), dpi=140, layout="constrained")
+        yield NotebookFigure((width, height), dpi=140, layout="constrained")
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from zoo.explanation.shapley import ShapValues, shap_values
 from zoo.mapping.rasters import predict_raster
 from zoo.models.spatial import is_spatial
 from zoo.runtime.cluster import with_scheduler
+from zoo.runtime.display import Shown
 from zoo.runtime.files import PathLike
 from zoo.runtime.progress import log
 from zoo.runtime.threads import job_limit
@@ -45,7 +46,7 @@ BOOTSTRAP_REFITS = 100
 
 
 @dataclass(frozen=True)
-class Explanation:
+class Explanation(Shown):
     """The final model's SHAP values at the plots, and permutation importance on held-out plots.
 
     A spatial model has no SHAP values, and only a network has a `saliency`.
@@ -64,7 +65,7 @@ class SensitivityStudy(Sensitivity):
 
 
 @dataclass(frozen=True)
-class Refitting:
+class Refitting(Shown):
     """The refits as a `model`, each plot's spread from those that never saw it, and coverages."""
 
     model: Bootstrapped

@@ -7,6 +7,7 @@ import numpy as np
 import rasterio
 
 from zoo.data.simulation import FILES, simulate_landscape
+from zoo.runtime.display import Shown
 from zoo.runtime.files import PathLike, check_output
 from zoo.runtime.outputs import whole_folder
 from zoo.study import folder as study_folder
@@ -16,7 +17,7 @@ from zoo.validation.metrics import coverage, scores
 
 
 @dataclass(frozen=True)
-class Demo:
+class Demo(Shown):
     """The study, and how its map really did over every simulated forest cell."""
 
     study: Study

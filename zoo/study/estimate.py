@@ -20,8 +20,10 @@ from zoo.mapping.map_files import CUBES, outputs_of
 from zoo.mapping.predictor import Predictor
 from zoo.mapping.rasters import opened_map
 from zoo.mapping.tables import rows_to_predict
+from zoo.report.estimates import estimate_facts
 from zoo.report.words import size_of
 from zoo.runtime.cluster import on_this_machine, with_scheduler
+from zoo.runtime.display import Shown, as_html
 from zoo.runtime.errors import InputError, warn
 from zoo.runtime.files import PathLike
 from zoo.runtime.measuring import Span, free_disk, memory_in_use, memory_of_machine, span, timed
@@ -40,7 +42,7 @@ _FIGURES, _TIMED_ROWS = span(10, 30), 20_000
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Estimate(Shown):
     """What a job will work on, and what it will take. A pair is the least and the most expected.
 
     Attributes
@@ -71,6 +73,9 @@ class Estimate:
     grid: tuple[int, int] | None = None
     mapped_cells: Range | None = None
     dates: tuple[str, ...] = ()
+
+    def _repr_html_(self) -> str:
+        return as_html("Estimate", estimate_facts(self))
 
     @property
     def seconds(self) -> Range:

@@ -13,7 +13,9 @@ import pandas as pd
 from zoo.data.dates import Date
 from zoo.data.sources.patterns import YEAR, files_named
 from zoo.data.tables import write_table
+from zoo.report.headline import study_lines
 from zoo.runtime.cluster import current_cluster
+from zoo.runtime.display import Shown, as_html
 from zoo.runtime.files import PathLike
 from zoo.runtime.outputs import whole_folder
 from zoo.storage.model_file import library_versions
@@ -62,7 +64,7 @@ FILES = (
 
 
 @dataclass(frozen=True)
-class Study:
+class Study(Shown):
     """A finished study. Each field but `plan` is also a file in `folder`."""
 
     folder: Path
@@ -73,6 +75,21 @@ class Study:
     totals: pd.DataFrame | None
     plan: Plan = field(repr=False)
     change: pd.DataFrame | None = None
+
+    def _facts(self) -> dict[str, Any]:
+        tables = {"leaderboard": self.leaderboard, "totals": self.totals, "change": self.change}
+        return {"folder": self.folder, **tables, "predictions": self.predictions}
+
+    def _repr_html_(self) -> str:
+        picture = self.folder / "map.png"
+        facts = {"map": picture.read_bytes() if picture.is_file() else None} | self._facts()
+        facts["leaderboard"] = self.leaderboard.set_index("model")[
+            ["rmse", "mae", "bias", "r2"]
+        ].round(9)
+        if self.totals is not None:
+            facts["totals"] = self.totals.set_index("zone").loc[:, :"total_upper"]
+        title = f"Study of {self.summary['target']}, from {self.summary['n_plots']:,} plots"
+        return as_html(title, facts | {"summary": self.summary}, study_lines(self))
 
 
 def map_name(dates: Sequence[Date]) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from zoo.runtime.cluster import with_scheduler
+from zoo.runtime.display import Shown
 from zoo.runtime.errors import InputError
 from zoo.runtime.files import PathLike, check_output
 from zoo.runtime.outputs import whole_folder
@@ -27,7 +28,7 @@ FILES = (HISTORY, CONVERGENCE, folder.MODEL, BEST)
 
 
 @dataclass(frozen=True)
-class Tuning:
+class Tuning(Shown):
     """A finished search. Each field is also a file in `folder`."""
 
     folder: Path

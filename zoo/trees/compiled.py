@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from zoo.runtime.display import Shown
 from zoo.runtime.errors import InputError, listing
 from zoo.runtime.threads import thread_count
 from zoo.trees.convert import NotCompilable, library_of, to_forest
@@ -44,7 +45,7 @@ def compile_trees(model: Any, *, eager: bool = False, rows: int | None = None) -
     return CompiledTrees(model, eager=eager, rows=rows)
 
 
-class CompiledTrees:
+class CompiledTrees(Shown):
     """A fitted regressor with its compiled form, made by `compile_trees`. Threads may share it.
 
     Attributes
@@ -69,6 +70,11 @@ class CompiledTrees:
         self._uses_forest = eager or (rows is not None and self._pays(rows))
         if self._uses_forest:
             self._convert()
+
+    def _facts(self) -> dict[str, Any]:
+        """Only what is known: looking must not compile."""
+        form = "none yet" if self._converted is None else self._converted
+        return {"model": self.model, "n_features": self.n_features, "compiled_form": form}
 
     @property
     def compiled(self) -> bool:

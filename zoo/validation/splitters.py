@@ -11,6 +11,7 @@ import pandas as pd
 from zoo.data.clusters import linked
 from zoo.data.ground import ground_points, metric_crs, parse_crs, reproject_points
 from zoo.data.schema import CLUSTER, GROUP, PLACE, SCORED, TIME, has_place, place_of
+from zoo.runtime.display import Shown
 from zoo.runtime.errors import InputError
 
 MOST_SINGLE_FOLDS = 2000
@@ -127,7 +128,7 @@ class Assignment:
 
 
 @dataclass(frozen=True, eq=False)
-class Splitter:
+class Splitter(Shown):
     """A subclass writes `assign`. `groups`, where scikit-learn passes them, count as clusters."""
 
     def assign(self, sample: Sample) -> Assignment:

@@ -27,12 +27,13 @@ from zoo.data.schema import GROUP, PLACE, Schema, as_classes, with_whole_numbers
 from zoo.data.tables import Table
 from zoo.data.tables.locations import locate
 from zoo.data.tables.values import read_measured
+from zoo.runtime.display import Shown
 from zoo.runtime.errors import InputError, choices, warn
 from zoo.runtime.files import PathLike
 
 
 @dataclass(frozen=True)
-class Plots:
+class Plots(Shown):
     """The plots that can be used, indexed by their row in the table.
 
     Attributes

@@ -26,6 +26,7 @@ from zoo.data.tables.cells import (
 from zoo.data.tables.csv_writer import write_csv
 from zoo.data.tables.date_columns import years_of
 from zoo.data.tables.spreadsheets import check_width, read_delimited, read_workbook
+from zoo.runtime.display import Shown
 from zoo.runtime.errors import InputError, ZooError, choices, listing
 from zoo.runtime.files import PathLike, existing_file, whole_file
 from zoo.runtime.paths import as_meant
@@ -46,7 +47,7 @@ def is_table(path: PathLike) -> bool:
 
 
 @dataclass(frozen=True)
-class Table:
+class Table(Shown):
     """Rows, with the name that messages call them by. Rows count from 0, below the header."""
 
     rows: pd.DataFrame

@@ -16,13 +16,14 @@ from zoo.dynamics.change.tables import change_table, comparison_table, rows_of_s
 from zoo.mapping.totals.evidence import Evidence
 from zoo.mapping.totals.sums import ZonedMap
 from zoo.mapping.totals.table import Density
+from zoo.runtime.display import Shown
 from zoo.runtime.errors import warn
 
 _MOST_LEFT_OUT = 0.01
 
 
 @dataclass(frozen=True)
-class Change:
+class Change(Shown):
     """The `table` by zone, the `comparison` of impact and control if asked for, and the `map`."""
 
     table: pd.DataFrame

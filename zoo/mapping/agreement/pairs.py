@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from zoo.runtime.display import Shown
 from zoo.runtime.errors import InputError, warn
 from zoo.validation.metrics import coverage, score_intervals, scores
 
@@ -16,7 +17,7 @@ _FEWEST_UNITS = 5  # resamples of fewer span little more than the units' own sco
 
 
 @dataclass(frozen=True)
-class Agreement:
+class Agreement(Shown):
     """The `scores` of a map, and the `pairs` of `reference` and `map` values behind them.
 
     Against another map, the scores are of every cell and the pairs are a sample. `groups` has the

@@ -19,6 +19,7 @@ from zoo.data.names import match_names
 from zoo.data.options import as_names
 from zoo.data.sources.base import Source
 from zoo.data.stack import Stack
+from zoo.runtime.display import Shown
 from zoo.runtime.errors import InputError, listing, warn
 from zoo.runtime.files import PathLike
 from zoo.runtime.progress import counted, log
@@ -33,7 +34,7 @@ MOST_VALUES_IN_A_DATE = 2**27
 
 
 @dataclass(frozen=True)
-class Aligned:
+class Aligned(Shown):
     """A written cube. For each band, the share of its values that were filled, or left missing."""
 
     path: Path

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
+from zoo.runtime.display import Shown
 from zoo.runtime.errors import InputError
 from zoo.sensors.allometry.equations import Equation, Values
 
@@ -14,7 +15,7 @@ _TREES_FOR_A_COEFFICIENT = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Allometry:
+class Allometry(Shown):
     """ln(y) = `coefficients` times 1 and the `terms`, with a residual standard error `rse`.
 
     Attributes

@@ -12,6 +12,7 @@ import pandas as pd
 
 from zoo.data.ground import LON_LAT
 from zoo.data.tables import check_table_suffix
+from zoo.runtime.display import Shown
 from zoo.runtime.errors import InputError, choices, warn
 from zoo.runtime.files import PathLike, check_output
 from zoo.runtime.progress import log
@@ -33,7 +34,7 @@ _MOST_OUTLIERS = 0.01
 
 
 @dataclass(frozen=True)
-class GediShots:
+class GediShots(Shown):
     """The shots that passed, and what became of the others.
 
     Attributes

@@ -15,6 +15,7 @@ import pandas as pd
 from zoo.data.names import match_names
 from zoo.data.options import as_names
 from zoo.data.tables import check_table_suffix
+from zoo.runtime.display import Shown
 from zoo.runtime.errors import InputError, listing, warn
 from zoo.runtime.files import PathLike, check_output
 from zoo.runtime.progress import log
@@ -44,7 +45,7 @@ _ALWAYS_SHOWN = ("quality flag", "no value")
 
 
 @dataclass(frozen=True)
-class Soundings:
+class Soundings(Shown):
     """The daily cell means, and what became of the other soundings.
 
     Attributes
