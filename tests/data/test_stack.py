@@ -158,3 +158,11 @@ def test_bad_rasters_are_refused_with_the_remedy(tmp_path):
     )
     with pytest.raises(InputError, match="cut short"):
         read(tmp_path / "cut.tif")
+
+
+def test_world_grids_that_repeat_their_seam_are_one_grid(tmp_path, recwarn):
+    world = {"crs": "EPSG:4326", "transform": Affine(10, 0, -185, 0, -10, 90)}
+    values = np.arange(18 * 37, dtype="float32").reshape(18, 37)
+    rasters = [write_tif(tmp_path / f"{name}.tif", values, **world) for name in "ab"]
+    np.testing.assert_array_equal(read(rasters), [values, values])
+    assert not recwarn.list

@@ -16,6 +16,7 @@ from zoo.models.base import FrameRegressor
 from zoo.tuning.selected import Selected
 from zoo.tuning.trended import Trended
 from zoo.tuning.tuned import Tuned
+from zoo.validation.loop import errors_by_model
 
 
 def rivals_of(models: Mapping[str, Any]) -> dict[str, FrameRegressor]:
@@ -50,7 +51,7 @@ def with_group_scores(
     if groups is None or not rivals:
         return board
     row = next(iter(predictions.values()))["row"].to_numpy()
-    errors = pd.DataFrame({n: t["prediction"] - t["observed"] for n, t in predictions.items()})
+    errors = errors_by_model(predictions)
     labels = as_classes(groups)[row]
     by_unit = errors.abs().groupby([labels, units[row]]).mean().groupby(level=0)
     tests = {

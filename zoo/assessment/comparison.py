@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from zoo.validation.loop import errors_by_model
+
 ALPHA = 0.05
 _MOST_FOR_NORMALITY = 5000
 
@@ -16,7 +18,7 @@ def compare_with_best(predictions: Mapping[str, pd.DataFrame], units: np.ndarray
     The test is on absolute errors, averaged within each unit. With repeated folds, `p_corrected`
     is the corrected resampled t-test on the folds' RMSE, after Holm's correction too.
     """
-    errors = pd.DataFrame({n: t["prediction"] - t["observed"] for n, t in predictions.items()})
+    errors = errors_by_model(predictions)
     row, fold = (next(iter(predictions.values()))[name].to_numpy() for name in ("row", "fold"))
     best = (errors**2).mean().idxmin()
     by_unit = errors.abs().groupby(units[row]).mean()

@@ -67,6 +67,8 @@ class Grid:
 
     def offset_in(self, other: Grid) -> tuple[int, int] | None:
         """The row and column of our first cell in `other`, if the two grids share their cells."""
+        if self == other:  # its corners would not show it if it is wider than the world
+            return 0, 0
         if self.crs is not None and not self.crs.equals(other.crs, ignore_axis_order=True):
             return None
         corners = np.array([[0, 0, self.height], [0, self.width, 0]])

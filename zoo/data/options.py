@@ -34,8 +34,13 @@ def _split_commas(value: Any) -> list:
 
 
 def as_names(value: Any) -> list[str]:
-    """From one value, several, or text with commas."""
+    """From one value, several, or text with commas. In a list, a name may hold commas."""
     return [str(each) for each in _split_commas(value)]
+
+
+def as_words(value: Any) -> list[str]:
+    """`as_names` for a fixed vocabulary, so that a list's entries are split too."""
+    return [word for entry in as_names(value) for word in as_names(entry)]
 
 
 def as_numbers(value: Any, option: str) -> list[float]:

@@ -267,7 +267,7 @@ class Stack(Shown):
         )
 
     def _fill(self, out: np.ndarray, layer: _Layer, window: Window) -> np.ndarray:
-        if layer.source.grid is self.grid or layer.alignment.is_identity:
+        if layer.alignment.is_identity:
             return self._decode(layer, window, out)
 
         def read(part: Window) -> np.ndarray:

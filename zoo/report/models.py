@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from zoo.report.style import COLOURS, GREY, INSIDE, labelled, short, styled_figure
+from zoo.validation.loop import errors_by_model
 
 _MOST_MODELS, _MOST_SETS = 8, 15
 _CORRELATIONS = np.array([0, 0.2, 0.4, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
@@ -50,9 +51,7 @@ def plot_upset(
 
     By default that is the best model's median absolute error.
     """
-    errors = pd.DataFrame(
-        {n: t["prediction"] - t["observed"] for n, t in predictions.items()}
-    ).abs()
+    errors = errors_by_model(predictions).abs()
     errors = errors[errors.mean().nsmallest(_MOST_MODELS).index]
     tolerance = float(errors.iloc[:, 0].median()) if tolerance is None else tolerance
     good = errors <= tolerance

@@ -7,10 +7,14 @@ import numpy as np
 from zoo.runtime.errors import InputError
 
 
-def plots_needed(level: float) -> int:
-    """The fewest calibration scores that bound an interval: 9 for 90%, 19 for 95%."""
+def check_level(level: float) -> None:
     if not 0 < level < 1:
         raise InputError(f"The level {level!r} is not between 0 and 1. Give 0.9 for 90%.")
+
+
+def plots_needed(level: float) -> int:
+    """The fewest calibration scores that bound an interval: 9 for 90%, 19 for 95%."""
+    check_level(level)
     return math.ceil(level / (1 - level) - 1e-9)
 
 

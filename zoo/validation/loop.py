@@ -46,6 +46,11 @@ class OutOfFold:
         return self
 
 
+def errors_by_model(predictions: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """A column of prediction less observation for each table of `OutOfFold.predictions`."""
+    return pd.DataFrame({n: t["prediction"] - t["observed"] for n, t in predictions.items()})
+
+
 def lower_limit(y: np.ndarray) -> float:
     """A target that is never negative gets no negative prediction."""
     return 0.0 if y.min() >= 0 else -np.inf

@@ -17,6 +17,7 @@ from zoo.models.posterior import CREDIBLE_COLUMNS, Posterior
 from zoo.models.stored import require, require_array
 from zoo.runtime.errors import InputError, listing, warn
 from zoo.tuning.selectors import significant_features, significant_in_any_group
+from zoo.uncertainty.conformal import check_level
 from zoo_plugins.bhm.convergence import LEAST_ESS, MOST_RHAT, failing
 from zoo_plugins.bhm.naming import NamedDraws
 from zoo_plugins.bhm.problem import Layout, Priors, Problem
@@ -279,8 +280,7 @@ class BHMRegressor(FrameRegressor):
         return np.einsum("ij,j->i", W, self.coefficients_[group]) * self.y_sd_ + self.y_mean_
 
     def _interval(self, X: Any, level: float, predictive: bool, names: tuple) -> pd.DataFrame:
-        if not 0 < level < 1:
-            raise InputError(f"The level {level!r} is not between 0 and 1. Give 0.9 for 90%.")
+        check_level(level)
         frame = self._bind(X)
         values = np.empty((3, len(frame)))
         for group, rows, W in self._by_group(frame):

@@ -14,6 +14,7 @@ from zoo.runtime.errors import InputError, listing
 from zoo.runtime.files import PathLike
 from zoo.runtime.tasks import map_on_threads
 from zoo.runtime.threads import thread_count
+from zoo.uncertainty.conformal import check_level
 from zoo.validation.loop import INTERVAL_COLUMNS
 from zoo_plugins.deep.scaling import centres_and_scales, scaled
 from zoo_plugins.deep.settings import FOLDS, member_splits, resolved, schedule_of, seed_of
@@ -121,8 +122,7 @@ class ResNetRegressor(FrameRegressor):
 
     def predict_interval(self, X: Any, level: float = 0.9) -> pd.DataFrame:
         """The network's own bounds, widened to hold the mean. `Calibrated` corrects them."""
-        if not 0 < level < 1:
-            raise InputError(f"The level {level!r} is not between 0 and 1. Give 0.9 for 90%.")
+        check_level(level)
         frame = self._bind(X)
         tails = np.array([weights_for((1 - level) / 2), weights_for((1 + level) / 2)])
         mean, lower, upper = values = self._outputs(frame, tails)

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from zoo.data.ground import LON_LAT
+from zoo.data.options import as_words
 from zoo.data.tables import check_table_suffix
 from zoo.runtime.display import Shown
 from zoo.runtime.errors import InputError, choices, warn
@@ -248,8 +249,7 @@ def _write(shots: pd.DataFrame, out: Path, overwrite: bool) -> None:
 
 
 def _words(values: Any) -> tuple[str, ...]:
-    entries = [values] if isinstance(values, str | int) else values
-    return tuple(word for entry in entries for word in str(entry).replace(",", " ").split())
+    return tuple(" ".join(as_words(values)).split())
 
 
 def _codes(values: Any, option: str, most: int) -> tuple[int, ...]:

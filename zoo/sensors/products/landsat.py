@@ -7,21 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from zoo.data.grid import Grid
+from zoo.data.options import as_words
 from zoo.mapping.layers import Prepared
 from zoo.runtime.errors import InputError, choices, listing
 from zoo.runtime.files import PathLike
 from zoo.runtime.threads import job_limit
 from zoo.sensors.products.downloads import Downloads, File, Inputs, add_once, downloads
 from zoo.sensors.products.optical import THERMAL, Opened, percent_flagged, write_scenes
-from zoo.sensors.products.screening import (
-    Computed,
-    Flags,
-    Layer,
-    classes_to_drop,
-    linear,
-    names_in,
-    screened,
-)
+from zoo.sensors.products.screening import Computed, Flags, Layer, classes_to_drop, linear, screened
 
 _PRODUCT = re.compile(
     r"L[CTEOM]0(?P<satellite>\d)_(?P<level>L\d[A-Z]{2}|CU|AK|HI)_\d{6}_"
@@ -102,7 +95,7 @@ def prepare_landsat(
     """
     if harmonise is not None and harmonise not in _ROY:
         raise InputError(f"--harmonise {harmonise} is not known. {choices(harmonise, _ROY)}")
-    asked = dict.fromkeys(name.lower() for name in names_in(bands))
+    asked = dict.fromkeys(name.lower() for name in as_words(bands))
     names = [name for name in asked if name != THERMAL] or list(_COMMON)
     names += [THERMAL] * (thermal or THERMAL in asked)
     dropped = classes_to_drop(_BITS, ["water"], keep, drop)

@@ -12,6 +12,7 @@ import numpy as np
 from rasterio.windows import Window
 
 from zoo.data.grid import Grid
+from zoo.data.options import as_words
 from zoo.data.stack import Stack
 from zoo.data.writer import check_raster_path
 from zoo.mapping.engine import map_blocks
@@ -23,7 +24,7 @@ from zoo.runtime.threads import job_limit
 from zoo.sensors.mosaic import common_grid, lattice_on
 from zoo.sensors.products.downloads import STEP_TAG, Inputs, downloads
 from zoo.sensors.products.sar_files import POLARISATIONS, View, find_views, to_power
-from zoo.sensors.products.screening import Computed, Layer, classes_to_drop, names_in, screened
+from zoo.sensors.products.screening import Computed, Layer, classes_to_drop, screened
 from zoo.sensors.products.speckle import despeckled
 
 _Formula = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -82,7 +83,7 @@ def prepare_sar(
         Classes of the provider's mask to leave in: layover, shadow and water.
     """
     scale = scale and scale.lower()
-    kinds = [] if names_in(combine) == ["none"] else names_in(combine) or list(_COMBINATIONS)
+    kinds = [] if as_words(combine) == ["none"] else as_words(combine) or list(_COMBINATIONS)
     named = [("scale", scale or "db", _SCALES), ("orbits", orbits, _ORBITS)]
     for option, value, known in [*named, *(("combine", each, _COMBINATIONS) for each in kinds)]:
         if value not in known:

@@ -13,6 +13,7 @@ from rasterio.windows import Window
 
 from zoo.data.grid import SAME_CELL, Grid
 from zoo.data.nodata import HUGE, USUAL_FILLS
+from zoo.data.options import as_words
 from zoo.data.sources.base import Band, Source
 from zoo.runtime.errors import InputError, choices
 from zoo.sensors.products.downloads import AGAIN, File
@@ -205,19 +206,13 @@ def subdivided(source: Computed, target: Grid) -> Computed:
     return Computed(source.bands[0].name, source.label, fine, values)
 
 
-def names_in(option: str | Iterable[str] | None) -> list[str]:
-    """From a list or from `a,b`."""
-    entries = [option] if isinstance(option, str) else option or []
-    return [part.strip() for entry in entries for part in entry.split(",") if part.strip()]
-
-
 def classes_to_drop(
     known: Collection[str],
     kept_by_default: Collection[str],
     keep: str | Iterable[str],
     drop: str | Iterable[str],
 ) -> set[str]:
-    keep, drop = ([name.lower() for name in names_in(each)] for each in (keep, drop))
+    keep, drop = ([name.lower() for name in as_words(each)] for each in (keep, drop))
     for name in [*keep, *drop]:
         if name not in known and not (name == "all" and name not in drop):
             raise InputError(f"The mask has no class {name!r}. {choices(name, known)}")

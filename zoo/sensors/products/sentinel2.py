@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from zoo.data.grid import Grid
+from zoo.data.options import as_words
 from zoo.mapping.layers import Prepared
 from zoo.runtime.errors import InputError, listing, warn
 from zoo.runtime.files import PathLike
@@ -20,7 +21,6 @@ from zoo.sensors.products.screening import (
     Layer,
     classes_to_drop,
     linear,
-    names_in,
     screened,
     with_cell_size,
 )
@@ -88,7 +88,7 @@ def prepare_sentinel2(
     if resolution is not None and not 1 <= resolution < np.inf:
         raise InputError(f"--resolution is in metres, such as 20, and cannot be {resolution:g}.")
     asked = {}
-    for entry in names_in(bands):
+    for entry in as_words(bands):
         name, _, origin = entry.partition("=")
         asked[common_name(name)] = common_name(origin or name)
     if SCL in {*asked, *asked.values()}:
@@ -99,7 +99,7 @@ def prepare_sentinel2(
             _Scene(
                 product, _bands_to_write(product, asked), dropped, resolution, offset, found.scratch
             )
-            for product in find_products(found, names_in(band_names))
+            for product in find_products(found, as_words(band_names))
         ]
         return write_scenes(scenes, out, found, like=like, max_cloud=max_cloud, overwrite=overwrite)
 

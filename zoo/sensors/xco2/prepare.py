@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from zoo.data.names import match_names
-from zoo.data.options import as_names
+from zoo.data.options import as_words
 from zoo.data.tables import check_table_suffix
 from zoo.runtime.display import Shown
 from zoo.runtime.errors import InputError, listing, warn
@@ -209,5 +209,5 @@ def _days(start: Any, end: Any) -> tuple[float, float]:
 
 
 def _codes(names: Any, known: Sequence[str], option: str) -> list[int]:
-    words = [word for entry in as_names(names) for word in as_names(entry)]
+    words = as_words(names)
     return [known.index(name) for name in match_names(words, known, option, "a Lite file")]
