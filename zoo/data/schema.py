@@ -18,7 +18,8 @@ FOLD = "_fold"  # the folds of the validation around a fit, for its inner folds 
 SCORED = "_scored"  # False for plots that may train but are never tested
 UNMAPPED_GROUP = "_unmapped_group"  # groups that the rasters lack: for reports, not for models
 CELL = "_cell"  # on the grid of the rasters that come with X. It saves finding _x and _y there.
-RESERVED = (*PLACE, TIME, CLUSTER, GROUP, FOLD, SCORED, UNMAPPED_GROUP, CELL)
+SITE = "_site"  # where clusters cross: a number for each cell, which then joins no clusters
+RESERVED = (*PLACE, TIME, CLUSTER, GROUP, FOLD, SCORED, UNMAPPED_GROUP, CELL, SITE)
 # A composite's count says how the weather was, so it is a feature only if it is named in full.
 CLEAR_VIEWS = "clear_views"
 MOST_CATEGORIES = 10_000

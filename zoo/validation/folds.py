@@ -74,8 +74,7 @@ def make_folds(
         cv = splitter_named(cv, crs=crs, seed=seed)
     sample = Sample.of(frame)
     if isinstance(cv, Splitter):
-        assignment = cv.assign(sample)
-        splits, scheme = list(assignment.splits()), assignment.scheme
+        splits, scheme = cv.folds_of(sample)
     else:
         splits = _foreign_splits(cv, frame, y)
         scheme = f"{type(cv).__name__ if hasattr(cv, 'split') else 'own'} ({len(splits)} folds)"

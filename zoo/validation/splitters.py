@@ -3,14 +3,14 @@
 import heapq
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from zoo.data.clusters import linked
 from zoo.data.ground import ground_points, metric_crs, parse_crs, reproject_points
-from zoo.data.schema import CLUSTER, GROUP, PLACE, SCORED, TIME, has_place, place_of
+from zoo.data.schema import CLUSTER, GROUP, PLACE, SCORED, SITE, TIME, has_place, place_of
 from zoo.runtime.display import Shown
 from zoo.runtime.errors import InputError
 
@@ -40,7 +40,7 @@ class Sample:
         frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(index=range(rows))
         memberships = [np.arange(rows)]
         memberships += [_codes(c) for c in (groups, frame.get(CLUSTER)) if c is not None]
-        if has_place(frame):
+        if has_place(frame) and SITE not in frame:
             x, y = place_of(frame)
             memberships.append(_codes(x + 1j * y))
         scored = frame[SCORED].to_numpy(bool) if SCORED in frame else np.ones(rows, bool)
@@ -131,12 +131,23 @@ class Assignment:
 class Splitter(Shown):
     """A subclass writes `assign`. `groups`, where scikit-learn passes them, count as clusters."""
 
+    taken_as_given: ClassVar[bool] = False
+
     def assign(self, sample: Sample) -> Assignment:
         raise NotImplementedError
 
+    def folds_of(self, sample: Sample) -> tuple[list[Split], str]:
+        """The splits and their name. Where clusters cross, no plot in a tested cell trains."""
+        assignment = self.assign(sample)
+        splits = [*assignment.splits()]
+        if SITE in sample.frame and not self.taken_as_given:
+            sites = sample.frame[SITE].to_numpy()
+            splits = [(a[~np.isin(sites[a], sites[b])], b) for a, b in splits]
+        return splits, assignment.scheme
+
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
         sample = Sample.of(X, groups)
-        yield from sample.testable(self.assign(sample).splits())
+        yield from sample.testable(self.folds_of(sample)[0])
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         if X is None and getattr(self, "n_splits", None):
@@ -211,6 +222,8 @@ class GroupFolds(Splitter):
 class LeaveOneYearOut(Splitter):
     """One fold for each calendar year of `_time`, which holds years or dates."""
 
+    taken_as_given = True
+
     def assign(self, sample: Sample) -> Assignment:
         time = sample.column(TIME, "--time")
         years = (time.dt.year if time.dtype.kind == "M" else np.floor(time)).to_numpy(int)
@@ -249,6 +262,7 @@ class OwnFolds(Splitter):
 
     labels: Any
     name: str = "own folds"
+    taken_as_given = True
 
     def assign(self, sample: Sample) -> Assignment:
         labels = np.asarray(self.labels)

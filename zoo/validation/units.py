@@ -5,6 +5,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from zoo.data.clusters import linked
+from zoo.data.schema import SITE
 from zoo.validation.knndm import KNNDM
 from zoo.validation.splitters import Sample
 
@@ -19,7 +20,7 @@ def independent_units(frame: pd.DataFrame, mapped: np.ndarray | None = None) -> 
     gathered around leading plots. `mapped` is as in `KNNDM`.
     """
     sample, crs = Sample.of(frame), frame.attrs.get("crs")
-    if not sample.has_place or len(frame) < 3:
+    if not sample.has_place or len(frame) < 3 or SITE in frame:  # nearness would chain tracks
         return sample.units
     points = sample.points(crs)
     tree = KDTree(points)

@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 from pyproj import CRS
 
-from zoo.data.clusters import linked
+from zoo.data.clusters import cross_in_a_net, linked
 from zoo.data.dates import floored
 from zoo.data.extraction import Extraction
 from zoo.data.ground import metric_crs, reproject_points
 from zoo.data.names import find_name
 from zoo.data.options import PlotOptions
-from zoo.data.schema import CLUSTER, GROUP, SCORED, TIME, as_classes
+from zoo.data.schema import CLUSTER, GROUP, SCORED, SITE, TIME, as_classes
 from zoo.data.tables import Table
 from zoo.data.tables.locations import Locations
 from zoo.runtime.errors import InputError, listing, warn
@@ -51,9 +51,13 @@ def reserved_columns(
             columns[GROUP] = table.classes(table.name(options.group, "--group"))
     memberships = [] if found is None else [found.cells]
     if options.cluster is not None:
-        memberships.append(table.classes(table.name(options.cluster, "--cluster")).codes)
-        if memberships[-1].max() < 0:
+        clusters = table.classes(table.name(options.cluster, "--cluster")).codes
+        if clusters.max() < 0:
             raise InputError(f"{table.label}: the --cluster column is empty. Fill it in.")
+        if found is not None and cross_in_a_net(clusters, found.cells):
+            columns[SITE] = linked(memberships)
+            memberships = [np.where(clusters < 0, found.cells, -1)]
+        memberships.append(clusters)
     if memberships:
         columns[CLUSTER] = linked(memberships)
     if found is not None and options.mask is not None:
