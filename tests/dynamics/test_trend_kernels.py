@@ -8,6 +8,7 @@ from scipy import stats
 from zoo.dynamics.trend.discoveries import Discoveries
 from zoo.dynamics.trend.kernels import cell_trends
 from zoo.dynamics.trend.seasons import yearly_means
+from zoo.dynamics.trend.serial import Serial
 
 
 def check_cells(values, years, level):
@@ -70,7 +71,7 @@ def test_adjustment_by_blocks_is_scipys(blocks):
     for block in blocks:
         tests.add(block)
     p = np.concatenate(blocks)
-    adjusted, known = tests.adjusted(p), ~np.isnan(p)
+    adjusted, known = tests.adjusted(p, Serial()), ~np.isnan(p)
     np.testing.assert_allclose(adjusted[known], stats.false_discovery_control(p[known]), 1e-6)
     assert np.isnan(adjusted[~known]).all()
 

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from zoo.dynamics.trend.serial import Serial
+
 
 class Discoveries:
     """Counts of each distinct p. A rank test gives few, however many cells there are."""
@@ -15,9 +17,9 @@ class Discoveries:
         self.values, places = np.unique(np.r_[self.values, values], return_inverse=True)
         self.counts = np.bincount(places, np.r_[self.counts, counts])
 
-    def adjusted(self, p: np.ndarray) -> np.ndarray:
+    def adjusted(self, p: np.ndarray, serial: Serial) -> np.ndarray:
         """For values that were added. Tied ones take their highest rank, and NaN stays."""
         ranks = np.cumsum(self.counts)
-        scaled = self.values * (self.counts.sum() / ranks)
+        scaled = serial.corrected(self.values) * (self.counts.sum() / ranks)
         table = np.r_[np.minimum.accumulate(scaled[::-1])[::-1], np.nan].astype(np.float32)
         return table[np.searchsorted(self.values, p)]

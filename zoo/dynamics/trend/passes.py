@@ -13,6 +13,7 @@ from zoo.dynamics.trend.discoveries import Discoveries
 from zoo.dynamics.trend.kernels import FEWEST_DATES, STATISTICS, cell_trends
 from zoo.dynamics.trend.projection import Projection
 from zoo.dynamics.trend.reading import TrendStack
+from zoo.dynamics.trend.serial import Serial, lattice_cells
 from zoo.dynamics.trend.zone_means import Tally, ZoneMeans
 from zoo.mapping.engine import map_blocks
 from zoo.runtime.errors import InputError, warn
@@ -45,10 +46,14 @@ class Passes:
         self.units |= dict.fromkeys(projection.bands if projection else (), unit)
         self.units |= dict.fromkeys(CORRELATION if against else ())
         self.counts, self.floor = Counter[str](), 0.0
+        self.serial = Serial()
         self._tests, self._windows = Discoveries(), list[Window]()
 
     def first(self, spool: IO[bytes]) -> None:
-        for window, (bands, negative, tally) in map_blocks(self.stack, self._fit, "Fitting trends"):
+        samples = []
+        for window, found in map_blocks(self.stack, self._fit, "Fitting trends"):
+            bands, negative, tally, sample = found
+            samples.append(sample)
             if negative:
                 self.floor = -math.inf
             if self.means is not None:
@@ -62,6 +67,7 @@ class Passes:
         for source in [*self.stack.sources, *(self.against.sources if self.against else ())]:
             source.close()  # each holds on to a tile
         self._check()
+        self.serial = Serial.learn(np.hstack(samples), self.stack.years)
 
     def second(self, spool: IO[bytes]) -> Iterator[tuple[Window, np.ndarray]]:
         spool.seek(0)
@@ -73,7 +79,7 @@ class Passes:
 
     def _fit(
         self, window: Window, values: np.ndarray, inside: np.ndarray
-    ) -> tuple[np.ndarray, bool, Tally]:
+    ) -> tuple[np.ndarray, bool, Tally, np.ndarray]:
         values = values.reshape(len(values), -1)
         if not inside.all():
             np.copyto(values, np.nan, where=~inside.ravel())
@@ -87,10 +93,11 @@ class Passes:
             bands += [*correlations(values[self.shared[0]], series[1])]
         negative = bool(self.projection and np.fmin.reduce(values, axis=None) < 0)
         tally = self.means.tally(window, series) if self.means else {}
-        return np.array(bands, np.float32), negative, tally
+        sample = lattice_cells(values.reshape(-1, *inside.shape), window, self.stack.grid)
+        return np.array(bands, np.float32), negative, tally, sample
 
     def _finish(self, bands: np.ndarray) -> np.ndarray:
-        bands[_ADJUSTED] = self._tests.adjusted(bands[_P])
+        bands[_ADJUSTED] = self._tests.adjusted(bands[_P], self.serial)
         if self.projection:
             projected = bands[len(BANDS) :][: len(self.projection.bands)]
             np.maximum(projected, self.floor, out=projected)

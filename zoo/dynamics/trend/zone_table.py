@@ -8,6 +8,7 @@ from zoo.dynamics.trend.discoveries import Discoveries
 from zoo.dynamics.trend.kernels import STATISTICS, cell_trends
 from zoo.dynamics.trend.projection import ENDS, Projection
 from zoo.dynamics.trend.reading import TrendStack
+from zoo.dynamics.trend.serial import Serial
 from zoo.dynamics.trend.zone_means import Sums
 
 _OF_A_ZONE = ("sen_slope", "sen_lower", "sen_upper", "p_value", "slope", "intercept", "r2", "n")
@@ -21,6 +22,7 @@ def zone_table(
     projection: Projection | None,
     shared: np.ndarray | None,
     floor: float,
+    serial: Serial,
 ) -> pd.DataFrame:
     """A row for each zone and date. `shared` are the steps that the second series has."""
     times, n_steps = [str(step) for step in stack.steps], len(stack.steps)
@@ -30,7 +32,8 @@ def zone_table(
     trends = dict(zip(STATISTICS, cell_trends(means.T, stack.years, level), strict=True))
     zones = pd.DataFrame({name: trends[name] for name in _OF_A_ZONE})
     (tests := Discoveries()).add(p := trends["p_value"][1:])
-    zones.insert(4, "p_adjusted", np.r_[trends["p_value"][0], tests.adjusted(p)])
+    adjusted = np.r_[serial.corrected(trends["p_value"][:1]), tests.adjusted(p, serial)]
+    zones.insert(4, "p_adjusted", adjusted)
     zones.insert(0, "mapped_ha", [own[0].hectares for own in sums.values()])
     by_date = {"mean": means, "observed_share": shares}
     if shared is not None:
