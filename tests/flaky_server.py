@@ -19,9 +19,12 @@ class Server:
         self.folder, self.address = folder, f"http://127.0.0.1:{port}"
         self.fail(None)
 
-    def fail(self, fault, every=1, start=0):
-        """Answer each n-th request from byte `start` with a status, a "reset" or a "short" body."""
-        (self.folder / "plan").write_text(json.dumps([fault, every, start]))
+    def fail(self, fault, every=1, start=0, ending=""):
+        """Answer each n-th request from byte `start` with a status, a "reset" or a "short" body.
+
+        With `ending`, only the files whose names have it fail.
+        """
+        (self.folder / "plan").write_text(json.dumps([fault, every, start, ending]))
         (self.folder / "log").write_text("")
 
     @property
@@ -47,8 +50,8 @@ class Handler(BaseHTTPRequestHandler):
         data = file.read_bytes() if file.is_file() else b""
         first, _, last = self.headers.get("Range", "bytes=0-")[6:].partition("-")
         first, last = int(first), min(int(last or len(data)), len(data) - 1)
-        fault, every, start = json.loads(Path("plan").read_text())
-        if not data or first < start or next(self.turns) % every:
+        fault, every, start, ending = json.loads(Path("plan").read_text())
+        if not (data and file.name.endswith(ending)) or first < start or next(self.turns) % every:
             fault = None
         with Path("log").open("a") as log:
             print(json.dumps([self.path, fault]), file=log)

@@ -268,3 +268,12 @@ def test_tiles_and_dates_share_their_unit(tmp_path):
         pytest.raises(InputError, match="at other dates"),
     ):
         stack.read(stack.grid.whole, 2020)
+
+
+def test_a_raster_that_is_replaced_between_two_blocks_is_refused(tmp_path):
+    path = write_tif(tmp_path / "a.tif", np.ones((8, 8), "float32"))
+    with Stack(path) as stack:
+        stack.read(stack.grid.whole)
+        write_tif(tmp_path / "b.tif", np.ones((8, 8), "float64")).replace(path)
+        with pytest.raises(zoo.InputError, match="changed while it was being read"):
+            stack.read(stack.grid.whole)

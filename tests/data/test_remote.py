@@ -146,3 +146,15 @@ def test_a_study_of_a_signed_url_keeps_its_secret(server, tmp_path):
 )
 def test_messages_drop_passwords_and_queries(text, shown):
     assert without_secrets(text) == shown
+
+
+@pytest.mark.parametrize("fault", [503, "reset"])
+@pytest.mark.parametrize("ending", [".aux.xml", ".msk"])
+def test_a_sidecar_that_always_fails_is_not_taken_for_absent(server, monkeypatch, ending, fault):
+    monkeypatch.setattr(remote, "_MOST_ATTEMPTS", 2)
+    write_tif(server.folder / "lost.tif", VALUES[:8, :8])
+    (server.folder / f"lost.tif{ending}").write_text("<PAMDataset/>")
+    server.fail(fault, ending=ending)
+    with pytest.raises(InputError, match=f"fails on .*lost.tif{ending}"):
+        Stack(f"{server.address}/lost.tif")
+    (server.folder / f"lost.tif{ending}").unlink()

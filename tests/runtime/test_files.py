@@ -27,3 +27,18 @@ def test_a_folder_drops_stale_outputs_and_keeps_the_users_files(tmp_path):
     with whole_folder(tmp_path, ["map", "summary"], overwrite=True) as draft:
         (draft / "summary").write_text("new")
     assert {p.name: p.read_text() for p in tmp_path.iterdir()} == {"summary": "new", "notes": "old"}
+
+
+def test_an_input_that_is_replaced_during_the_run_gives_no_output(tmp_path):
+    (plots := tmp_path / "plots.csv").write_text("old")
+    (seen := tmp_path / "plots.csv.aux.xml").write_text("")
+    with whole_folder(tmp_path / "a", ["map"], False, [plots]) as draft:
+        (draft / "map").touch()
+        seen.write_text("a GIS's statistics")
+    with (
+        pytest.raises(InputError, match=r"plots\.csv changed during the run"),
+        whole_folder(tmp_path / "b", ["map"], False, [plots]) as draft,
+    ):
+        (draft / "map").touch()
+        plots.write_text("newer")
+    assert (tmp_path / "a/map").exists() and not (tmp_path / "b").exists()

@@ -3,9 +3,10 @@
 import difflib
 import glob
 import os
+import stat
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
@@ -13,6 +14,8 @@ from zoo.runtime.errors import InputError
 from zoo.runtime.paths import as_meant, parts_of
 
 PathLike = str | os.PathLike[str]
+# A GIS writes these beside a file that it only shows.
+_OF_A_VIEWER = (".xml", ".ovr", ".aux", ".rrd", ".qix", "-wal", "-shm")
 
 
 def existing_file(path: PathLike) -> Path:
@@ -46,6 +49,29 @@ def check_output(path: PathLike, overwrite: bool, inputs: Iterable[PathLike] = (
         if not overwrite:
             raise InputError(f"{path} exists. Pass --overwrite, or choose another --out.")
     return path
+
+
+def version_of(path: PathLike) -> tuple[int, int] | None:
+    """What changes when a local file is written or replaced. None for anything else."""
+    with suppress(OSError):
+        if stat.S_ISREG((facts := Path(path).stat()).st_mode):
+            return facts.st_size, facts.st_mtime_ns
+    return None
+
+
+def watching(inputs: Iterable[PathLike]) -> Callable[[], None]:
+    """A check that refuses inputs which have changed since this call."""
+    parts = (each for each in parts_of(inputs) if not each.name.lower().endswith(_OF_A_VIEWER))
+    versions = {path: version for path in parts if (version := version_of(path))}
+
+    def check() -> None:
+        for path in (path for path in versions if version_of(path) != versions[path]):
+            raise InputError(
+                f"{path} changed during the run, so its results could mix two versions. Nothing "
+                "was written. Run it again."
+            )
+
+    return check
 
 
 def cannot_write(folder: Path, error: OSError) -> InputError:

@@ -14,7 +14,7 @@ from uuid import uuid4
 from filelock import FileLock, Timeout
 
 from zoo.runtime.errors import InputError
-from zoo.runtime.files import PathLike, cannot_write, check_output, nearest_existing
+from zoo.runtime.files import PathLike, cannot_write, check_output, nearest_existing, watching
 from zoo.runtime.progress import log
 
 UNFINISHED = ".zoo-unfinished"
@@ -61,9 +61,10 @@ def whole_outputs(
                 raise InputError(
                     f"{path} is on another disk than {home.parent}. Keep --out on one."
                 )
-        work = _cleared(home, own)
+        work, check_inputs = _cleared(home, own), watching(inputs)
         try:
             yield work
+            check_inputs()
             check()
             (own / _PUBLISHING).touch()
             _publish(work.draft, outputs)

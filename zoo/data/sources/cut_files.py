@@ -1,6 +1,7 @@
 """Files that are cut short, and that GDAL would read all the same."""
 
 import logging
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,15 +11,23 @@ import numpy as np
 import rasterio
 from rasterio.errors import RasterioIOError
 
+# 0 is no answer at all. A store may say 403 for a file that it does not have.
+_SIDECAR_FAILED = r"HTTP response code on (\S+\.(?:aux\.xml|msk)): (0|408|429|5\d\d)\b"
+
 
 @contextmanager
 def requiring_all_tags() -> Iterator[None]:
-    """Of a TIFF that ends within its tags, GDAL only logs that it has lost the scale or nodata."""
+    """GDAL only logs that it has lost the scale, nodata or mask: of a TIFF that ends within its
+    tags, or because a server failed on the file beside it.
+    """
     thread, lost, logger = threading.get_ident(), [], logging.getLogger("rasterio._env")
 
     def note(record: logging.LogRecord) -> bool:
-        if record.thread == thread and "IO error during reading of" in record.getMessage():
-            lost.append(record)
+        message = record.getMessage() if record.thread == thread else ""
+        if "IO error during reading of" in message:
+            lost.append("its tags are cut short")
+        elif found := re.search(_SIDECAR_FAILED, message):
+            lost.append(f"the server fails on {found[1]}, which may mark its missing cells")
         return True
 
     logger.addFilter(note)
@@ -27,7 +36,7 @@ def requiring_all_tags() -> Iterator[None]:
     finally:
         logger.removeFilter(note)
     if lost:
-        raise RasterioIOError("its tags are cut short")
+        raise RasterioIOError(lost[0])
 
 
 def check_length(dataset: rasterio.DatasetReader, file: Path) -> None:

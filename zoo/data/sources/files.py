@@ -20,6 +20,7 @@ from zoo.data.sources.marks import Marks, masked_bands
 from zoo.data.sources.remote import GDAL_ERRORS, gdal_settings, is_remote, persistently
 from zoo.data.sources.vrts import confirm_read, files_behind, set_aside
 from zoo.runtime.errors import InputError, without_secrets
+from zoo.runtime.files import version_of
 
 MOST_BANDS = 20_000
 _CHECK_THE_URL = "Check the address, the connection and that any signature is still valid."
@@ -43,6 +44,7 @@ class FileSource:
         self.block_shape = dataset.block_shapes[0]
         self.files = _files_of(path, dataset)
         check_length(dataset, Path(self.files[0]))
+        self._version = version_of(self.files[0])
         self._is_remote = any(map(is_remote, self.files))
         self._is_virtual = self.driver in ("VRT", "GTI")
         self._marks = Marks.of(dataset)
@@ -81,7 +83,9 @@ class FileSource:
             hidden = self._marks.hidden(dataset, indexes, window, values)
             if self._is_virtual:
                 confirm_read(dataset, [*indexes, *self._marks.alphas], window)
-        except GDAL_ERRORS:
+            if version_of(self.files[0]) != self._version:
+                raise InputError(f"{self.label} changed while it was being read. Run it again.")
+        except (*GDAL_ERRORS, InputError):
             # It may keep the failed block, and give that out next time.
             set_aside(dataset) if self._is_virtual else dataset.close()
             raise
@@ -146,7 +150,8 @@ def _open(path: str, stem: str, is_variable: bool = False) -> list[FileSource]:
             if dataset.driver == "netCDF" and dataset.count
             else None
         )
-        return [FileSource(path, dataset, variable or stem)]
+        with requiring_all_tags():  # GDAL asks for some sidecars only now
+            return [FileSource(path, dataset, variable or stem)]
 
 
 def _bands_of(dataset: rasterio.DatasetReader, stem: str, path: str) -> list[Band]:
