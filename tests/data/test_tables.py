@@ -199,7 +199,12 @@ def test_row_names_from_r_do_not_shift_the_columns(tmp_path, separator):
 
 @pytest.mark.parametrize(
     ("encoding", "word", "above"),
-    [("gbk", "马尾松", 3), ("cp1252", "Lärche", 30_000), ("utf-8", "Świerk", 30_000)],
+    [
+        *[("gbk", "马尾松", 3), ("cp1252", "Lärche", 30_000), ("utf-8", "Świerk", 30_000)],
+        *[("cp1252", word, 90) for word in ("piñón", "mélèze", "ipê", "bjørk", "m³")],
+        *[("cp1250", word, 90) for word in ("Świerk", "jodła", "modřín", "fenyő", "Kočevje")],
+        *[("cp1251", "сосна", 90), ("cp1251", "ель", 90), ("gbk", "针叶林", 90)],
+    ],
 )
 def test_a_single_word_shows_the_encoding(tmp_path, encoding, word, above):
     table = read(tmp_path, "tree,agb\n" + "oak,12.5\n" * above + f"{word},1\n", encoding)

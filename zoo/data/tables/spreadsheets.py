@@ -19,13 +19,12 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from zoo.data.tables.cells import Column, any_fits, may_hold, may_hold_space, with_plain_numbers
+from zoo.data.tables.encodings import text_of
 from zoo.data.tables.margins import header_row, without_footer, without_units
 from zoo.runtime.errors import InputError, listing, warn
 from zoo.runtime.tasks import map_on_threads
 
 MOST_COLUMNS = 20_000  # a sheet of Excel has 16,384
-# Among more code pages, the few accents of a table of numbers are too often taken for another's.
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030"]
 _ROWS_TO_INSPECT, _LETTERS_TO_INSPECT, _LETTERS_TO_SNIFF = 200, 1_000_000, 1000
 _FEWEST_ROWS_OF_A_SHEET = 6
 csv.field_size_limit(2**31 - 1)  # a GIS writes whole outlines into cells
@@ -40,7 +39,7 @@ def check_width(count: int, label: object) -> None:
 
 
 def read_delimited(path: Path) -> pd.DataFrame:
-    text = _text_of(path)
+    text = text_of(path)
     lines = io.StringIO(text[:_LETTERS_TO_INSPECT], newline="").readlines()
     stated = re.fullmatch(r'"?sep=(.)"?\W*', lines[0]) if lines else None
     separator = stated[1] if stated else _separator(lines[:_ROWS_TO_INSPECT], path)
@@ -75,19 +74,6 @@ def read_workbook(path: Path) -> pd.DataFrame:
     header = header_row(rows[:_ROWS_TO_INSPECT], path)
     _check_other_sheets(sheets, chosen, rows[header], path)
     return _table(rows[header], _as_columns(rows[header + 1 :], len(rows[header])), path, "")
-
-
-def _text_of(path: Path) -> str:
-    import chardet
-
-    data = path.read_bytes()
-    # One accent in the last row can decide it.
-    enough = _LETTERS_TO_SNIFF if data.isascii() else len(data) + 1
-    found = chardet.detect(data, max_bytes=enough, include_encodings=_ENCODINGS)
-    with suppress(UnicodeDecodeError):
-        if found["encoding"]:
-            return data.decode(found["encoding"])
-    raise InputError(f"{path} is no text in a known encoding. Save the table as CSV UTF-8.")
 
 
 def _separator(lines: list[str], path: Path) -> str:

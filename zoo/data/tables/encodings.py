@@ -1,0 +1,42 @@
+"""From a text file's bytes to its letters."""
+
+import re
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from zoo.runtime.errors import InputError
+
+_UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
+_CODE_PAGES = ["cp1252", "cp1250", "cp1251", "gb18030"]
+_MOST_LINES = 100_000
+# The two Latin pages share most letters, so the rarer one must fit so many times better.
+_CLEARLY = 4
+
+
+def text_of(path: Path) -> str:
+    import chardet
+
+    data = path.read_bytes()
+    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_UNICODE + _CODE_PAGES)
+    if encoding := found["encoding"]:
+        for each in [encoding] if encoding.lower() in _UNICODE else _code_pages(data):
+            with suppress(UnicodeDecodeError):
+                return data.decode(each)
+    raise InputError(f"{path} is no text in a known encoding. Save the table as CSV UTF-8.")
+
+
+def _code_pages(data: bytes) -> list[str]:
+    """The likeliest first, by the words that are not ASCII: a table's numbers would drown them."""
+    import chardet
+
+    lines = islice((line for line in data.splitlines() if not line.isascii()), _MOST_LINES)
+    text = re.sub(rb"m\xb3(?![A-Za-z\x80-\xff])", b"", b" ".join(lines))  # m³, not mł
+    words = dict.fromkeys(re.findall(rb"[\x40-\xff]+", text))
+    sample = b" ".join(word for word in words if not word.isascii())
+    fits = {
+        each["encoding"]: each["confidence"] / (_CLEARLY if "1250" in each["encoding"] else 1)
+        for each in chardet.detect_all(sample, ignore_threshold=True, include_encodings=_CODE_PAGES)
+        if each["encoding"]
+    }
+    return [*sorted(fits, key=fits.__getitem__, reverse=True), _CODE_PAGES[0]]
