@@ -39,3 +39,46 @@ def test_the_luck_of_the_sampled_cells_is_taken_out_of_the_refits_variance():
     probes, samples = errors.Probes(CELLS, SD, refits), np.tile(np.arange(8), (2, 1))
     found = errors.model_variance(probes, samples, np.array([1e6, 8]))
     assert list(found) == pytest.approx([4, 4 + 36 / 8], rel=0.1)
+
+
+def plots_at(points, residual=2.0):
+    ones = np.ones(len(points))
+    return errors.PlotErrors(points, residual * ones, 2 * ones, ones, ones.cumsum(), 0 * ones)
+
+
+def sums_of(*sds):
+    return pd.DataFrame(
+        {"mapped": len(sd), "reach": sd.sum(), "reach_squared": sd @ sd} for sd in sds
+    )
+
+
+def test_a_zone_of_small_errors_has_as_small_a_share_of_the_plots():
+    correlation, plots = Correlation(LAGS, np.exp(-LAGS / 900)), plots_at(CELLS[::7] + 600)
+    forest, treeless = (
+        errors.residual_variance(
+            plots, correlation, errors.Probes(CELLS, sd, sd), np.arange(400)[None], sums_of(sd)
+        )
+        for sd in (SD, SD / 50)
+    )
+    assert treeless == pytest.approx(forest / 50**2)
+
+
+def test_the_difference_of_two_zones_is_the_signed_double_sum():
+    sd, signs = np.full(400, 2.0), np.repeat([1, -1], 200)
+    exact = 4 * signs @ np.exp(-cdist(CELLS, CELLS) / 200) @ signs / 200**2
+    found = errors.residual_variances_of_two(
+        plots_at(CELLS[::7]),
+        Correlation(LAGS, np.exp(-LAGS / 200)),
+        errors.Probes(CELLS, sd, sd),
+        np.arange(400).reshape(2, 200),
+        sums_of(sd[:200], sd[200:]),
+    )
+    assert found[2] == pytest.approx(exact, rel=0.01)
+
+
+def test_open_land_without_plots_has_the_bias_of_the_plots_like_it():
+    predicted = np.repeat([3.0, 100, 197], 100)
+    plots = plots_at(CELLS[:300], np.repeat([-3.0, 0, 3], 100))
+    probes = errors.Probes(CELLS, SD, np.array([[3.0, 100, 197]]))
+    found = errors.shrinkage_variance(plots, predicted, probes, np.array([[0, -1], [1, 1], [0, 2]]))
+    assert list(found) == pytest.approx([9, 0, 0])

@@ -15,7 +15,9 @@ from zoo.dynamics.change.stocks import Stocks
 from zoo.mapping.totals import errors, estimate
 from zoo.mapping.totals.evidence import Evidence
 from zoo.mapping.totals.sums import ZonedMap, ZoneSums
+from zoo.uncertainty.variogram import Correlation
 
+_CELLS_OF_A_SET = 1024
 _UNCHECKED = "the plots do not span two dates, so a drift of the sensor is left out"
 _MISSED = "the plots show that the maps miss part of the change"
 
@@ -41,17 +43,18 @@ class ChangeErrors:
         correction, by_plots = (whole.value * share, whole.variance * share**2) if whole else (0, 0)
         # The check of the whole says nothing of how a zone differs from it.
         parts["unseen"] = (self._unseen_share * (change - share * change[0] * bool(whole))) ** 2
+        own_error = parts["model"] + parts["residual"]
         for zone in self._members["zone"].unique() if whole else ():
             if zone and (own := self._check([zone])):
                 excess = (own.value - share[zone] * whole.value) ** 2 - own.variance  # type: ignore[union-attr]
-                parts.loc[zone, "unseen"] = max(parts["unseen"][zone], excess)
+                # Its plots show all of its error, of which the other parts have counted some.
+                parts.loc[zone, "unseen"] = max(parts["unseen"][zone], excess - own_error[zone])
         if not (whole and whole.direct):
             parts["date"] = (
                 2 * errors.date_variances(self.evidence.plots)[1] * (self._weight * share) ** 2
             )
         outside = self._means["outside"]
         parts["extrapolation"] = self._extrapolation(outside)
-        own_error = parts["model"] + parts["residual"]
         checked = np.minimum(own_error, own_error[0] * share**2) * bool(whole)
         result = self._interval(change, parts, correction, by_plots, checked, whole)
         doubt = outside.map(
@@ -69,13 +72,11 @@ class ChangeErrors:
         weights = np.vstack([weights, weights[0] - weights[1]])
         means, zones = self._means.fillna(0), self.by_zone.fillna(0)
         change = pd.Series(weights @ means["total"])
-        # Within a set the zones may all err alike.
-        residual = (weights[:2] @ zones["se_residual"]) ** 2
         extrapolation = self._extrapolation(pd.Series(weights[:2] @ means["outside"]))
         parts = pd.DataFrame(
             {
                 "model": (self._zone_refits @ weights.T).var(axis=0, ddof=1),
-                "residual": [*residual, residual.sum()],
+                "residual": self._residual_of_sets(impact, control),
                 "extrapolation": [*extrapolation, extrapolation.sum()],
             }
         )
@@ -94,6 +95,20 @@ class ChangeErrors:
                 found = (own_parts, shared[0], shared[1] ** 2, 0.0, self._check([0]))
             rows.append(self._interval(own, *found))
         return pd.concat(rows)
+
+    def _residual_of_sets(self, *sets: list[int]) -> np.ndarray:
+        """Each set is one zone, whose sample is drawn from its zones' by their areas."""
+        table, (_, (rows, samples)) = self.sums.table, self.sums.positions()
+        pooled, steps = [], (np.arange(_CELLS_OF_A_SET) + 0.5) / _CELLS_OF_A_SET
+        for own in sets:
+            cells = samples[rows.get_indexer(pd.Index(own))]
+            counts = (cells >= 0).sum(axis=1)
+            areas = np.repeat(table["mapped"][own].to_numpy() / counts, counts).cumsum()
+            pooled.append(cells[cells >= 0][np.searchsorted(areas / areas[-1], steps)])
+        sums = pd.DataFrame([table.loc[own].sum(numeric_only=True) for own in sets])
+        return errors.residual_variances_of_two(
+            self.evidence.plots, self._correlation, self._probes, np.array(pooled), sums
+        )
 
     def _interval(
         self,
@@ -151,8 +166,11 @@ class ChangeErrors:
     @cached_property
     def _parts(self) -> pd.DataFrame:
         plots = self.evidence.plots
-        correlation = self.persistence.of_changes(*estimate.distances(self.zoned, self.sums.cells))
-        return estimate.sampled_variances(self.sums, self._probes, plots, correlation, True)
+        return estimate.sampled_variances(self.sums, self._probes, plots, self._correlation)
+
+    @cached_property
+    def _correlation(self) -> Correlation:
+        return self.persistence.of_changes(*estimate.distances(self.zoned, self.sums.cells))
 
     @cached_property
     def _zone_refits(self) -> np.ndarray:

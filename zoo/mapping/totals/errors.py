@@ -11,8 +11,10 @@ import pandas as pd
 from scipy.spatial.distance import cdist
 
 from zoo.uncertainty.variogram import MOST_PLOTS, Correlation
+from zoo.validation.units import variance_of_mean
 
 _MOST_PAIRS, _MOST_PAIRED_CELLS, _MOST_SETS = 2**21, 1024, 100
+_UNITS_IN_A_CLASS, _MOST_CLASSES = 20, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,30 +77,17 @@ def residual_variance(
     probes: Probes,
     samples: np.ndarray,
     sums: pd.DataFrame,
-    in_proportion: bool = False,
 ) -> np.ndarray:
     """The variance of each zone's mean error, less the mean error at the plots.
 
     Fitting takes the plots' mean error out of the map, and the refits count its chance part. What
     is left is correlated error that a zone has and the plots do not share, and each cell's own.
-    `in_proportion` brings the plots' errors to each zone's own size.
+    A zone is fitted by the plots that are like it, so their errors take its own size.
     """
-    scale, mapped = plots.sd_per_reach, sums["mapped"].to_numpy()
-    mean_sd = scale * sums["reach"].to_numpy() / mapped
-    own = scale**2 * sums["reach_squared"].to_numpy() / mapped**2
-
-    points, sd, among_plots = _among_plots(plots, correlation)
-
+    mean_sd, own = _sizes(plots, sums)
     samples = samples[:, :: max(1, samples.shape[1] // _MOST_PAIRED_CELLS)]
     samples = -np.sort(-samples, axis=1)
-    used = np.unique(samples[samples >= 0])
-    to_plots = np.zeros(len(probes.reach))
-    for part in np.array_split(used, 1 + len(used) * len(sd) // _MOST_PAIRS):
-        to_plots[part] = correlation.at(cdist(probes.points[part], points)) @ sd / len(sd)
-    weights = probes.reach[samples] * (samples >= 0)
-    weights /= weights.sum(axis=1, keepdims=True).clip(1e-300)
-    shared = mean_sd * (weights * to_plots[samples]).sum(axis=1)
-
+    weights = _weights(probes, samples)
     within = np.concatenate(
         [
             _mean_correlation(correlation, probes.points[samples[part]], weights[part])
@@ -108,21 +97,57 @@ def residual_variance(
             if len(part)
         ]
     )
-    size = mean_sd / sd.mean() if in_proportion else 1
-    between = size**2 * among_plots - 2 * size * shared
+    between = mean_sd**2 * _less_the_plots(plots, correlation, probes, samples)
     return own + np.maximum((mean_sd**2 - own) * within + between, 0)
+
+
+def residual_variances_of_two(
+    plots: PlotErrors,
+    correlation: Correlation,
+    probes: Probes,
+    samples: np.ndarray,
+    sums: pd.DataFrame,
+) -> np.ndarray:
+    """`residual_variance` of two zones that share no cell, and of their difference."""
+    variances = residual_variance(plots, correlation, probes, samples, sums)
+    (mean_sd, own), (one, other) = _sizes(plots, sums), _weights(probes, samples)
+    across = one @ correlation.at(cdist(*probes.points[samples])) @ other
+    across += _less_the_plots(plots, correlation, probes, samples).mean()
+    return np.r_[variances, max(variances.sum() - 2 * mean_sd.prod() * across, own.sum())]
+
+
+def _sizes(plots: PlotErrors, sums: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """Each zone's mean SD, and the variance of its mean if cells erred independently."""
+    scale = plots.sd_per_reach / sums["mapped"].to_numpy()
+    return scale * sums["reach"].to_numpy(), scale**2 * sums["reach_squared"].to_numpy()
+
+
+def _weights(probes: Probes, samples: np.ndarray) -> np.ndarray:
+    weights = probes.reach[samples] * (samples >= 0)
+    return weights / weights.sum(axis=1, keepdims=True).clip(1e-300)
+
+
+def _less_the_plots(
+    plots: PlotErrors, correlation: Correlation, probes: Probes, samples: np.ndarray
+) -> np.ndarray:
+    """For each zone: the mean correlation among the plots, less twice theirs with its cells."""
+    points, shares, among_plots = _among_plots(plots, correlation)
+    used, to_plots = np.unique(samples[samples >= 0]), np.zeros(len(probes.reach))
+    for part in np.array_split(used, 1 + len(used) * len(shares) // _MOST_PAIRS):
+        to_plots[part] = correlation.at(cdist(probes.points[part], points)) @ shares
+    return among_plots - 2 * (_weights(probes, samples) * to_plots[samples]).sum(axis=1)
 
 
 @lru_cache(1)  # the same for every date
 def _among_plots(
     plots: PlotErrors, correlation: Correlation
 ) -> tuple[np.ndarray, np.ndarray, float]:
-    """Some plots' points and SDs, and the mean covariance between them."""
+    """Some plots' points and shares of their summed SD, and the mean correlation between them."""
     drawn = np.random.default_rng(0).permutation(len(plots.unit))[:MOST_PLOTS]
     points, unit = plots.points[drawn], plots.unit[drawn]
-    sd, apart = plots.sd_per_reach * plots.reach[drawn], unit[:, None] != unit
-    covariance = sd @ (correlation.at(cdist(points, points)) * apart) @ sd / max(1, apart.sum())
-    return points, sd, covariance
+    shares, apart = plots.reach[drawn] / plots.reach[drawn].sum(), unit[:, None] != unit
+    among = shares @ (correlation.at(cdist(points, points)) * apart) @ shares
+    return points, shares, among * apart.size / max(1, apart.sum())
 
 
 def _mean_correlation(
@@ -151,6 +176,27 @@ def bias_variance(plots: PlotErrors, members: pd.DataFrame, n_zones: int) -> np.
         variance[zone] = max(0, residual.mean() ** 2 - chance)
     variance[0] = plots.residual.mean() ** 2
     return variance
+
+
+def shrinkage_variance(
+    plots: PlotErrors, predicted: np.ndarray, probes: Probes, samples: np.ndarray
+) -> np.ndarray:
+    """The square of the mean error at plots that are `predicted` like a zone's cells, less chance.
+
+    A model draws open land and the heaviest stands toward the mean, in zones without plots too.
+    """
+    count = np.clip(plots.n_units // _UNITS_IN_A_CLASS, 1, _MOST_CLASSES)
+    edges = np.quantile(predicted, np.arange(1, count) / count)
+    of_plots, of_cells = (
+        np.searchsorted(edges, each) for each in (predicted, probes.refits.mean(0))
+    )
+    classes, residual = np.unique(of_plots), plots.residual - plots.residual.mean()
+    members = of_plots == classes[:, None]
+    means = np.array([residual[own].mean() for own in members])
+    chances = np.array([variance_of_mean(residual[own], plots.unit[own]) for own in members])
+    shares = sample_means(of_cells == classes[:, None], samples)
+    chances = np.where(np.isnan(chances), means**2, chances)
+    return np.maximum((means @ shares) ** 2 - chances @ shares**2, 0)
 
 
 def date_variances(plots: PlotErrors) -> tuple[np.ndarray, float]:

@@ -42,12 +42,12 @@ def estimate_means(
         here = here.assign(zone=pd.Index(own).get_indexer(here["zone"])).query("zone >= 0")
         variances = sampled_variances(sums[date], probes, plots, correlation)
         variances["bias"] = bias[own]
+        for rows, samples in sums[date].positions():
+            alike = errors.shrinkage_variance(plots, evidence.predicted, probes, samples)
+            variances.loc[rows, "bias"] = np.maximum(variances["bias"][rows], alike)
         if date:
             shared = of_dates[plots.date[dated][0]] if dated.any() else of_other_dates
-            # A zone of small errors, such as open land, has as small a share of it.
-            variances["date"] = (
-                shared * (table["reach"] / table["mapped"] / plots.reach.mean()) ** 2
-            )
+            variances["date"] = shared * _size(table, plots) ** 2
         result = _with_margins(variances, table, evidence, len(probes.refits), level)
         result["n_plots"] = np.bincount(here["zone"], minlength=len(table))
         result["note"] = _notes(result["outside_share"], sampled[own], bool(dated.any()), plots)
@@ -72,11 +72,7 @@ def points_of(zoned: ZonedMap, cells: np.ndarray) -> np.ndarray:
 
 
 def sampled_variances(
-    sums: ZoneSums,
-    probes: errors.Probes,
-    plots: errors.PlotErrors,
-    correlation: Correlation,
-    in_proportion: bool = False,
+    sums: ZoneSums, probes: errors.Probes, plots: errors.PlotErrors, correlation: Correlation
 ) -> pd.DataFrame:
     """The `model` and `residual` parts of each zone's mean, from its sample of cells."""
     table = sums.table
@@ -86,7 +82,7 @@ def sampled_variances(
         variances.loc[rows, "model"] = errors.model_variance(probes, samples, n_cells)
         with one_blas_thread():
             variances.loc[rows, "residual"] = errors.residual_variance(
-                plots, correlation, probes, samples, table.loc[rows], in_proportion
+                plots, correlation, probes, samples, table.loc[rows]
             )
     return variances
 
@@ -127,13 +123,18 @@ def _probes(
             yield date, errors.Probes(points_of(zoned, cells), upper - prediction, refits)
 
 
+def _size(table: pd.DataFrame, plots: errors.PlotErrors) -> pd.Series:
+    """A zone of small errors, such as open land, has as small a share of what the plots share."""
+    return table["reach"] / table["mapped"] / plots.reach.mean()
+
+
 def _with_margins(
     variances: pd.DataFrame, table: pd.DataFrame, evidence: Evidence, n_refits: int, level: float
 ) -> pd.DataFrame:
     plots, mapped = evidence.plots, table["mapped"].where(table["mapped"] > 0)
     # No model knows a mean better than its own errors at the plots allow.
     floor = np.nan_to_num(variance_of_mean(plots.residual, plots.unit), nan=evidence.y.var())
-    outside = table["outside"] / mapped
+    floor, outside = floor * _size(table, plots) ** 2, table["outside"] / mapped
     variances = variances.assign(
         model=variances["model"].clip(lower=floor),
         extrapolation=extrapolation_variance(outside, evidence),

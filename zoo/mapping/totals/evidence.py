@@ -47,6 +47,11 @@ class Evidence:
         return self.X.iloc[self.model.held_out_["row"]]
 
     @cached_property
+    def predicted(self) -> np.ndarray:
+        """Their held-out predictions."""
+        return self.y[self.model.held_out_["row"]] - self.plots.residual
+
+    @cached_property
     def years(self) -> np.ndarray:
         return self.held_out[TIME].to_numpy(float) if self.dates else np.zeros(len(self.held_out))
 
