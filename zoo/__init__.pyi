@@ -64,6 +64,8 @@ from .sensors.products.landsat import prepare_landsat as prepare_landsat
 from .sensors.products.sar import prepare_sar as prepare_sar
 from .sensors.products.sentinel2 import prepare_sentinel2 as prepare_sentinel2
 from .sensors.simulation import simulate_downloads as simulate_downloads
+from .sensors.simulation import simulate_gedi as simulate_gedi
+from .sensors.simulation import simulate_inventory as simulate_inventory
 from .sensors.terrain import prepare_terrain as prepare_terrain
 from .sensors.texture import prepare_texture as prepare_texture
 from .sensors.xco2.prepare import prepare_oco2 as prepare_oco2
