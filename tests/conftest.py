@@ -10,11 +10,6 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-def pytest_collection_modifyitems(items):
-    """The longest test goes first, so that it is not left running alone."""
-    items.sort(key=lambda item: item.name != "test_the_examples_run")
-
-
 @pytest.fixture(scope="session")
 def real_data():
     if not os.environ.get("ZOO_DATA"):
