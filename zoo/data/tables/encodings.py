@@ -9,7 +9,7 @@ from zoo.runtime.errors import InputError
 
 _UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
 _CODE_PAGES = ["cp1252", "cp1250", "cp1251", "gb18030"]
-_MOST_LINES = 100_000
+_MOST_LINES, _ENOUGH_OF_ASCII = 100_000, 10_000
 # The two Latin pages share most letters, so the rarer one must fit so many times better.
 _CLEARLY = 4
 
@@ -18,7 +18,9 @@ def text_of(path: Path) -> str:
     import chardet
 
     data = path.read_bytes()
-    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_UNICODE + _CODE_PAGES)
+    # One accent in the last row can decide it.
+    enough = _ENOUGH_OF_ASCII if data.isascii() else len(data) + 1
+    found = chardet.detect(data, max_bytes=enough, include_encodings=_UNICODE + _CODE_PAGES)
     if encoding := found["encoding"]:
         for each in [encoding] if encoding.lower() in _UNICODE else _code_pages(data):
             with suppress(UnicodeDecodeError):
