@@ -13,7 +13,9 @@ from zoo_optimizers.sampler import BoxSampler, population_for
 
 
 class MealpySampler(BoxSampler):
-    """mealpy cannot be asked and told. So it runs from the start on the known losses each time,
+    """Any of mealpy's algorithms, as an Optuna sampler.
+
+    mealpy cannot be asked and told. So it runs from the start on the known losses each time,
     until it wants one that is new.
 
     Parameters

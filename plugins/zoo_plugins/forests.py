@@ -14,6 +14,17 @@ _BY_SIZE: dict[str, tuple[float, float]] = {"n_estimators": (150, 64), "min_samp
 
 
 class _Forest(TreeRegressor):
+    """What scikit-learn's two forests share.
+
+    Parameters
+    ----------
+    n_estimators, min_samples_leaf
+        The number of trees, and the fewest plots in a leaf. By default set by the plots' number.
+    max_features
+        The share of the features that each split chooses among: by default 0.4 in a random forest,
+        and 0.7 in extra trees.
+    """
+
     def __init__(
         self,
         *,

@@ -61,7 +61,15 @@ class Diagnostics(Shown):
 
 
 def diagnose(predictions: pd.DataFrame, X: Any) -> Diagnostics:
-    """Diagnose out-of-fold `predictions`, whose `row` holds labels of the index of `X`."""
+    """Errors by group, quartile and feature, and the residuals' spatial correlation.
+
+    Parameters
+    ----------
+    predictions
+        Out-of-fold predictions, as in a study's `predictions.csv`.
+    X
+        The plots' features, as from `load_plots`. The predictions' `row` holds labels of its index.
+    """
     frame = as_frame(X)
     if not (predictions["row"].isin(frame.index).all() and frame.index.is_unique):
         raise InputError("The predictions' rows are not those of X. Give the X of their plots.")
@@ -100,7 +108,11 @@ def diagnose(predictions: pd.DataFrame, X: Any) -> Diagnostics:
 
 
 def morans_i(points: Any, values: Any, neighbours: int = NEIGHBOURS) -> Moran:
-    """With equal weights on each point's nearest neighbours. Of many points, a sample counts."""
+    """Moran's I: whether near points have like values, with a permutation test.
+
+    `points` is an (n, 2) array of planar coordinates. Each point's nearest `neighbours` have equal
+    weights. Of many points, a sample counts.
+    """
     random = np.random.default_rng(0)
     rows = np.sort(random.permutation(len(values))[:MOST_PLOTS])
     points, z = np.asarray(points, float)[rows], np.asarray(values, float)[rows]

@@ -122,7 +122,11 @@ def compare_feature_sets(
     random_state: int | None = 0,
     jobs: int | None = None,
 ) -> pd.DataFrame:
-    """A leaderboard of one model, fitted anew on each named set of features and on all of them."""
+    """A leaderboard of one model, fitted anew on each named set of features and on all of them.
+
+    `feature_sets` has names or globs by set, such as `{"optical": "B*"}`. The other parameters are
+    those of `leaderboard`.
+    """
     frame = as_frame(X)
     y, features = as_target(y, len(frame)), list(Schema.learn(frame).features)
     folds: Folds = make_folds(cv, frame, y, seed=random_state)

@@ -62,7 +62,10 @@ def load_plugin(name: str, group: str = MODELS) -> Any:
 
 
 def create(name: str, /, **params: Any) -> Any:
-    """An unfitted regressor by its registered name, with these parameters."""
+    """An unfitted regressor by its registered name, with these parameters.
+
+    As in `zoo.create("lightgbm", n_estimators=300)`. `list_models` gives the names.
+    """
     if lacking := missing_extra(registered().get(name, [None])[0]):
         raise InputError(f"The model {name!r} {lacking}")
     model = load_plugin(name)()

@@ -10,7 +10,9 @@ _MOST_UNITS = 1000
 
 
 def scores(observed: Any, predicted: Any) -> dict[str, float]:
-    """Every metric in `METRICS`. One that is undefined for the data is NaN.
+    """`rmse`, `mae`, `bias`, `r2`, `pearson_r`, `relative_rmse`, `relative_bias` and `mape`.
+
+    One that is undefined for the data is NaN.
 
     Bias is predicted minus observed. R² is one minus the squared error over the observed
     variance, so it can be negative. The relative scores are percentages of the observed mean.

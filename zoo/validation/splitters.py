@@ -201,7 +201,7 @@ class LeaveOneOut(Splitter):
 
 @dataclass(frozen=True, eq=False)
 class GroupFolds(Splitter):
-    """Whole groups (`_group`, else `_cluster`) held out: one at a time, or dealt into folds."""
+    """Whole groups (`_group`, else `_cluster`) held out: one at a time, or in `n_splits` folds."""
 
     n_splits: int | None = None
     random_state: int | None = 0

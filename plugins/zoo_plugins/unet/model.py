@@ -44,8 +44,9 @@ class UNetRegressor(SpatialRegressor):
     ----------
     recipe
         "default" trains on a CPU in seconds to minutes. "paper" needs a GPU.
-    width, levels, patch_size, members, dropout, learning_rate, weight_decay, batch_size, epochs,
-    patience
+    dropout, learning_rate, weight_decay, batch_size, epochs, patience
+        By default the recipe's.
+    width, levels, patch_size, members
         By default the recipe's. `width` is the first level's filters. Each of the `members` is a
         network that stops early on another fold, and their mean is the prediction.
     zeros

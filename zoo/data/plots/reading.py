@@ -78,7 +78,18 @@ class Plots(Shown):
 def load_plots(plots: PathLike | pd.DataFrame, **options: object) -> Plots:
     """Read plots, and their features from rasters or from the table.
 
-    `options` are those of `zoo run` that describe the data, such as `target` and `rasters`.
+    Parameters
+    ----------
+    plots
+        A table file, a raster of labels, or a DataFrame or GeoDataFrame.
+    **options
+        Those of `zoo run` that describe the data: `target`, `rasters`, `x`, `y`, `crs`, `mask`,
+        `features`, `categorical`, `group`, `cluster`, `time` and so on.
+
+    Returns
+    -------
+    Plots
+        Its `X` and `y` are ready for any estimator or splitter of this package.
     """
     return read_plots(plots, PlotOptions.checked(**options))
 
