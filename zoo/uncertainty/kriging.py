@@ -99,17 +99,12 @@ class _Neighbours:
         distances, nearest = tree.query(points, range(1, count + 1), workers=thread_count())
         order = nearest.argsort(axis=1)
         self.distances = np.take_along_axis(distances, order, axis=1)
-        nearest = np.take_along_axis(nearest, order, axis=1)
-        # A map's cells come in rows, so equal sets lie side by side.
-        changes = np.r_[True, (nearest[1:] != nearest[:-1]).any(axis=1)]
-        sets, self.system = nearest[changes], changes.cumsum() - 1
-        axes = tree.data[sets].transpose(2, 0, 1)
-        self.among = np.sqrt(sum((axis[:, :, None] - axis[:, None]) ** 2 for axis in axes))
-        self.residuals = residuals[sets][..., None]
+        self.nearest = np.take_along_axis(nearest, order, axis=1)
+        self.plots, self.residuals = tree.data, residuals
 
     def estimates(self, reach: float, nuggets: Sequence[float]) -> np.ndarray:
         """As (nugget, point)."""
-        among, to_points = np.exp(self.among / -reach), np.exp(self.distances / -reach)
-        identity = np.eye(among.shape[1])
-        weights = [np.linalg.solve(among + n * identity, self.residuals)[..., 0] for n in nuggets]
-        return np.array([(each[self.system] * to_points).sum(axis=1) for each in weights])
+        from zoo.uncertainty.kriging_systems import kriged  # numba is slow to import
+
+        known = self.plots, self.residuals, self.nearest, self.distances
+        return np.array([kriged(*known, reach, nugget) for nugget in nuggets])
