@@ -145,7 +145,7 @@ class Mapper:
         for name in self.predictor.categorical:
             band = values[self.stack.names.index(self.predictor.inputs[name])]
             frame[name] = as_classes(band)
-        if self.date and (self.predictor.needs_time or self.predictor.needs_rasters):
+        if self.date and (self.predictor.takes_time or self.predictor.needs_rasters):
             frame[TIME] = self.date.years
         if self.predictor.needs_place:
             frame[PLACE[0]], frame[PLACE[1]] = self._centres(*_on_grid(window, cells))

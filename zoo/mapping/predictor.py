@@ -98,6 +98,8 @@ class Predictor:
         declared = model.reserved_columns if isinstance(model, ReadsReserved) else ()
         reserved = {*declared, *names} & set(RESERVED) if self._named else set()
         self.needs_place, self.needs_time = bool(reserved & set(PLACE)), TIME in reserved
+        # Intervals are wider at a date without plots, whether or not the model uses dates.
+        self.takes_time = self.needs_time or getattr(model, "days_", None) is not None
         self.needs_rasters = CELL in reserved
         self.halo = halo_of(self._original) if self.needs_rasters else 0
         if self.needs_place and self.crs is None:

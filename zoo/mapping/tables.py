@@ -70,7 +70,7 @@ def rows_to_predict(
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """The model's input for every row, and which rows have all that it needs."""
     nodata = [*predictor.metadata.get("nodata", ()), *nodata]
-    time = time or predictor.metadata.get("time") or rows.find(TIME)
+    stated, time = time, time or predictor.metadata.get("time") or rows.find(TIME)
     if rasters:
         located = _located(rows, predictor, x, y, crs)
         frame = _from_rasters(
@@ -84,8 +84,9 @@ def rows_to_predict(
             )
         frame = _from_columns(rows, predictor, Nodata.parse(nodata))
     wanted = predictor.schema.usable(frame, predictor.missing)
-    if predictor.needs_time:
+    if predictor.needs_time or (predictor.takes_time and time and (stated or rows.find(time))):
         frame[TIME] = floored(rows.times(time or TIME), predictor.metadata.get("period"))
+    if predictor.needs_time:
         wanted &= frame[TIME].notna().to_numpy()
     if predictor.needs_place:
         if not rasters:

@@ -21,6 +21,7 @@ from zoo.study import folder
 from zoo.study.plan import Plan
 from zoo.study.settings import EFFORT_FOLDS
 from zoo.tuning.costs import Cost, Costs
+from zoo.uncertainty.new_dates import DATE_FOLDS
 
 _PROBED_CELLS = span(4096, 20_000)
 
@@ -105,6 +106,8 @@ class StudyCosts:
     def _calibrated(self, rows: int, folds: int) -> Span:
         cost: Cost = self.costs.of(self.model, rows, folds)
         seconds = cost.fit + self.calibration.fit * span(0.3, 1)
+        if getattr(self.calibration.example, "days_", None) is not None:
+            seconds += DATE_FOLDS * cost.refit * span(0.5, 1)
         return (
             seconds if cost.validates else seconds + self.costs.validation(self.model, rows, folds)
         )

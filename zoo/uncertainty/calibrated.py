@@ -19,6 +19,7 @@ from zoo.runtime.errors import InputError
 from zoo.uncertainty.applicability import APPLICABILITY_COLUMNS, Applicability
 from zoo.uncertainty.conformal import conformal_quantile, plots_needed
 from zoo.uncertainty.forecast import forecast_sd, learn_wander, trend_under
+from zoo.uncertainty.new_dates import days_of, predicted_without_their_date
 from zoo.uncertainty.scale import learn_scale
 from zoo.validation.folds import Folds, make_folds
 from zoo.validation.knndm import InnerFolds
@@ -34,7 +35,7 @@ class Calibrated(FrameRegressor):
     A model's own intervals keep their shape and are stretched to reach the level. A target that
     is never negative gets no negative prediction or bound. For a class that training never saw,
     the interval also spans the central `level` of the training targets. Under a trend, it widens
-    beyond the training dates.
+    beyond the training dates. A `_time` that no plot had is calibrated on folds by date.
 
     Parameters
     ----------
@@ -136,7 +137,9 @@ class Calibrated(FrameRegressor):
         return self.estimator_, self.lower_limit_
 
     def set_state(self, state: dict[str, Any]) -> None:
-        super().set_state(dict.fromkeys([*_SINCE_FORMAT_2, "wander_"]) | state)
+        super().set_state(
+            dict.fromkeys([*_SINCE_FORMAT_2, "wander_", "days_", "new_day_scores_"]) | state
+        )
 
     def _predict(self, frame: pd.DataFrame) -> np.ndarray:
         values = self._where_usable(frame, 1, lambda rows: self.estimator_.predict(rows)[None])
@@ -172,7 +175,7 @@ class Calibrated(FrameRegressor):
             self.scale_, scales = learn_scale(
                 matrix, np.abs(residuals), held_out["fold"].to_numpy(), self.random_state
             )
-            above = scales
+            below = above = scales
         self.scores_ = np.sort(np.abs(residuals) / scales)
         self.held_out_ = pd.DataFrame(
             {
@@ -182,11 +185,32 @@ class Calibrated(FrameRegressor):
                 "reach": conformal_quantile(self.scores_, self.level) * above,
             }
         )
+        self.days_ = self.new_day_scores_ = None
+        self._calibrate_new_dates(frame, y, folds, held_out["row"].to_numpy(), (below, above))
         self.groups_ = self._calibrated_groups(frame, folds)
         self.group_effect_ = 0.0 if self.groups_ is None else self._group_effect(frame)
         trend = trend_under(self.estimator_)
         self.wander_ = learn_wander(trend, frame, y) if trend else None
         self.applicability_ = self._learn_applicability(frame, folds)
+
+    def _calibrate_new_dates(
+        self, frame: pd.DataFrame, y: np.ndarray, folds: Folds, rows: np.ndarray, spreads: Any
+    ) -> None:
+        predicted = predicted_without_their_date(self.estimator_, frame, y, folds.splits)
+        if predicted is None:
+            return
+        residuals = (y - np.maximum(predicted, self.lower_limit_))[rows]
+        scores = np.abs(residuals) / np.where(residuals < 0, *spreads)
+        if np.isfinite(scores).sum() >= plots_needed(self.level):
+            self.days_ = np.unique(days_of(frame))
+            self.new_day_scores_ = np.sort(scores[np.isfinite(scores)])
+
+    def _quantile(self, frame: pd.DataFrame, level: float) -> np.ndarray | float:
+        quantile = conformal_quantile(self.scores_, level)
+        if self.new_day_scores_ is None:
+            return quantile
+        days, wider = days_of(frame), conformal_quantile(self.new_day_scores_, level)
+        return np.where(np.isnan(days) | np.isin(days, self.days_), quantile, max(quantile, wider))
 
     def _calibrated_groups(self, frame: pd.DataFrame, folds: Folds) -> list[str] | None:
         """The groups that the scale holds for, or None if it holds for any."""
@@ -243,7 +267,7 @@ class Calibrated(FrameRegressor):
     def _bounded(
         self, frame: pd.DataFrame, prediction: np.ndarray, below: Any, above: Any, level: float
     ) -> np.ndarray:
-        quantile = conformal_quantile(self.scores_, level)
+        quantile = self._quantile(frame, level)
         below, above = quantile * below, quantile * above
         if self.groups_ is not None:
             new = class_codes(frame[GROUP], self.groups_) < 0 if GROUP in frame else True
