@@ -10,14 +10,8 @@ from zoo.data.dates import Date
 from zoo.data.sources.base import Source
 from zoo.data.sources.entries import split_name
 from zoo.data.sources.opening import open_sources
-from zoo.data.sources.patterns import (
-    is_pattern,
-)
-from zoo.data.sources.series import (
-    FileSeries,
-    Series,
-    typical_date,
-)
+from zoo.data.sources.patterns import is_pattern
+from zoo.data.sources.series import FileSeries, Series, typical_date
 from zoo.runtime.files import PathLike
 
 
