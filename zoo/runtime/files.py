@@ -18,6 +18,10 @@ PathLike = str | os.PathLike[str]
 _OF_A_VIEWER = (".xml", ".ovr", ".aux", ".rrd", ".qix", "-wal", "-shm")
 
 
+def one_or_more(paths: PathLike | Iterable[PathLike]) -> list[PathLike]:
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+
+
 def existing_file(path: PathLike) -> Path:
     path = Path(as_meant(path))
     if path.is_dir():

@@ -1,6 +1,5 @@
 """Finding granules among files, zips and folders, and opening them."""
 
-import os
 import shutil
 import zlib
 from collections.abc import Iterable, Iterator
@@ -13,7 +12,7 @@ from zipfile import BadZipFile, ZipFile
 import h5py
 
 from zoo.runtime.errors import InputError, listing, warn
-from zoo.runtime.files import PathLike, existing_file
+from zoo.runtime.files import PathLike, existing_file, one_or_more
 
 _UNFINISHED = (".part", ".partial", ".crdownload", ".download")
 _AGAIN = "It may be cut short: download it again."
@@ -76,7 +75,7 @@ class Granule:
 
 
 def find_granules(inputs: PathLike | Iterable[PathLike], kind: Kind) -> list[Granule]:
-    given = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
+    given = one_or_more(inputs)
     usual = kind.suffixes[0]
     if not given:
         raise InputError(f"No granule was given. Pass {usual} files, zips of them, or folders.")

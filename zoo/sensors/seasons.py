@@ -1,6 +1,5 @@
 """Scenes by date, and the years and seasons that they belong to."""
 
-import os
 import re
 from contextlib import suppress
 from datetime import date
@@ -9,6 +8,7 @@ from typing import Any
 
 from zoo.data.options import as_numbers, as_spans
 from zoo.runtime.errors import InputError
+from zoo.runtime.files import one_or_more
 from zoo.sensors.products.downloads import STEP_TAG
 from zoo.sensors.survey import tags_of
 
@@ -20,7 +20,7 @@ _DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)([-_.]?)(\d\d)\2(\d\d)(?!\d)")
 def scene_files(inputs: Any) -> list[Path]:
     """Each scene once. A folder stands for its GeoTIFFs, without any earlier composites."""
     files = []
-    for each in map(Path, [inputs] if isinstance(inputs, str | os.PathLike) else inputs):
+    for each in map(Path, one_or_more(inputs)):
         inside = [path for path in sorted(each.glob("*")) if path.suffix.lower() in _GEOTIFF]
         found = [each] if each.is_file() else [p for p in inside if COMPOSITE not in tags_of(p)]
         if not found:

@@ -25,7 +25,7 @@ from zoo.report.words import size_of
 from zoo.runtime.cluster import on_this_machine, with_scheduler
 from zoo.runtime.display import Shown, as_html
 from zoo.runtime.errors import InputError, warn
-from zoo.runtime.files import PathLike
+from zoo.runtime.files import PathLike, one_or_more
 from zoo.runtime.measuring import Span, free_disk, memory_in_use, memory_of_machine, span, timed
 from zoo.runtime.outputs import check_outputs
 from zoo.runtime.progress import hidden_progress, log
@@ -142,7 +142,7 @@ def estimate_predict(
     `inputs` are rasters, one table, or both. `options` are those of `predict_raster` or, with a
     table, of `predict_table`.
     """
-    inputs = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+    inputs = one_or_more(inputs)
     files, threads = [model] * isinstance(model, str | os.PathLike), thread_count(jobs)
     if tables := [each for each in inputs if is_table(each)]:
         check_table_suffix(out)

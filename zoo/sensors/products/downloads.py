@@ -17,7 +17,7 @@ from pathlib import Path
 from zoo.data.sources.base import Source
 from zoo.data.sources.opening import open_sources
 from zoo.runtime.errors import InputError
-from zoo.runtime.files import PathLike, scratch_folder
+from zoo.runtime.files import PathLike, one_or_more, scratch_folder
 from zoo.sensors.survey import tags_of
 
 Inputs = PathLike | Iterable[PathLike]
@@ -69,7 +69,7 @@ class Downloads:
     """Every file under the inputs. A compressed tar has no index, so it is unpacked to scratch."""
 
     def __init__(self, inputs: Inputs, scratch: Path) -> None:
-        entries = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
+        entries = one_or_more(inputs)
         if not entries:
             raise InputError("No input was given. Pass product folders, archives or band files.")
         self.scratch = scratch

@@ -1,7 +1,6 @@
 """The step: from Lite files to a table of daily cell means that `zoo run` takes."""
 
 import datetime
-import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from zoo.data.options import as_words
 from zoo.data.tables import check_table_suffix
 from zoo.runtime.display import Shown
 from zoo.runtime.errors import InputError, listing, warn
-from zoo.runtime.files import PathLike, check_output
+from zoo.runtime.files import PathLike, check_output, one_or_more
 from zoo.runtime.progress import log
 from zoo.runtime.tasks import map_on_processes
 from zoo.sensors.area import read_area
@@ -121,7 +120,7 @@ def prepare_oco2(
         _codes(surface, SURFACES, "--surface"),
         keep_flagged,
     )
-    given = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
+    given = one_or_more(inputs)
     granules = find_granules(given, LITE)
     if out is not None:
         check_table_suffix(out)
