@@ -60,7 +60,7 @@ plugins:
             docstring_options: { warnings: false }
             docstring_section_style: list
             extensions: [docs/reference/generate.py:AsWritten]
-            filters: ["!^_"]
+            filters: ["!^_", "!^(settings_for|mapped_points|forest_and_input)$"]
             heading_level: 3
             inherited_members: true
             members_order: source

@@ -27,6 +27,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 EXAMPLE = re.compile(r"```(python|sh)\n(.*?)```", re.S)
 FILE = re.compile(r'```\w+ title="(.*?)"\n(.*?)```', re.S)
+EXTRAS = {"dask": "distributed", "resnet": "torch", "unet": "torch"}
 WRITTEN = {
     "README.md": ["my-study/map.tif", "another-study/map.tif"],
     "docs/mapping.md": ["agb.tif", "forest.tif"],
@@ -66,9 +67,10 @@ def demo(tmp_path_factory):
 def test_the_examples_run(page, tmp_path, monkeypatch, request):
     text, names = text_of(page), {}
     examples = EXAMPLE.findall(text)
-    if any("import Client" in code for _, code in examples):
-        pytest.importorskip("distributed")
-    if any("zoo-demo" in code for _, code in examples):
+    whole_code = "".join(code for _, code in examples)
+    for word in EXTRAS.keys() & re.findall(r"\w+", whole_code):
+        pytest.importorskip(EXTRAS[word])
+    if "zoo-demo" in whole_code:
         shutil.copytree(request.getfixturevalue("demo"), tmp_path / "zoo-demo")
     monkeypatch.chdir(tmp_path)
     plugin = install_plugin(dict(FILE.findall(text)), tmp_path / "installed", monkeypatch)

@@ -79,6 +79,13 @@ class AsWritten(griffe.Extension):
                     for text, shared in groupby(section.value, lambda each: each.description)
                 ]
 
+    def on_class(self, *, cls: griffe.Class, **_: Any) -> None:
+        """A class shows the parameters that its private base class describes."""
+        for base in cls.resolved_bases:
+            if base.is_private and base.docstring and cls.docstring:
+                sections = base.docstring.parsed
+                cls.docstring.parsed += [each for each in sections if each.kind == "parameters"]
+
     def on_function(self, *, func: griffe.Function, **_: Any) -> None:
         """A function under `@wraps` has the parameters and docstring of the one that it wraps."""
         for decorator in func.decorators:
