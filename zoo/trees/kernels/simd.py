@@ -19,8 +19,10 @@ intrinsic: Any = extending.intrinsic
 
 BYTES = 64
 WORDS = BYTES // 8
-# Whether the CPU that numba compiles for can run `look_up`.
-HAS_TABLES = "+avx512vbmi" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+HALF = BYTES // 2
+# Whether the CPU that numba compiles for can run `look_up`, and `look_up_16`.
+_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+HAS_TABLES, HAS_SMALL_TABLES = "+avx512vbmi" in _FEATURES, "+avx2" in _FEATURES
 
 _INT32 = ir.IntType(32)
 
@@ -101,6 +103,12 @@ def load_four(typing: Any, array: Any, index: Any) -> tuple:
 
 
 @intrinsic
+def load_half(typing: Any, array: Any, index: Any) -> tuple:
+    """Half as many, which fit one register of AVX2."""
+    return _loading(array, _Vector(array.dtype.bitwidth, 8 * HALF // array.dtype.bitwidth))
+
+
+@intrinsic
 def store(typing: Any, array: Any, index: Any, vector: Any) -> tuple:
     def emit(builder: Any, data: Any, at: Any, value: Any) -> None:
         builder.store(value, _pointer(builder, data, at, value.type), align=1)
@@ -172,6 +180,23 @@ def look_up(typing: Any, indices: Any, low: Any, high: Any) -> tuple:
         return parts[0]
 
     return _instruction(indices, [indices, low, high], emit)
+
+
+@intrinsic
+def look_up_16(typing: Any, indices: Any, array: Any, index: Any) -> tuple:
+    """For 32 bytes, the entries that their low bits pick from `array[index]` on; 0 from 128 up."""
+
+    def emit(builder: Any, indices: Any, data: Any, at: Any) -> Any:
+        if not HAS_SMALL_TABLES:
+            return indices  # Compiled into a branch that never runs.
+        kind = indices.type
+        table = builder.load(_pointer(builder, data, at, ir.VectorType(kind.element, 16)), align=1)
+        shuffle = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(kind, [kind] * 2), "llvm.x86.avx2.pshuf.b"
+        )
+        return builder.call(shuffle, [_shuffled(builder, table, table, [*range(16)] * 2), indices])
+
+    return _instruction(indices, [indices, array, types.intp], emit)
 
 
 @intrinsic

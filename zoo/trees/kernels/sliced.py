@@ -18,12 +18,16 @@ from zoo.trees.kernels.program import ALL_ROWS, CHUNK, MOST_LEAVES, Program, bui
 from zoo.trees.kernels.rows import Rows, flat
 from zoo.trees.kernels.simd import (
     BYTES,
+    HALF,
+    HAS_SMALL_TABLES,
     HAS_TABLES,
     WORDS,
     aligned,
     like,
     load,
+    load_half,
     look_up,
+    look_up_16,
     repeat,
     select,
     store,
@@ -35,6 +39,8 @@ from zoo.trees.kernels.simd import (
 _GROUP = 16
 # Trees whose bytes can be added up in 16 bits.
 _CARRY_AFTER = 256
+# Beyond 32 leaves, small tables are no quicker than fetching each code.
+_MOST_BITS_FOR_TABLES = 8 if HAS_TABLES else 5 if HAS_SMALL_TABLES else -1
 
 
 class _Scratch(NamedTuple):
@@ -51,8 +57,8 @@ class _Scratch(NamedTuple):
 class Sliced:
     def __init__(self, forest: Forest, codes: np.ndarray) -> None:
         self.conditions, self.program = build(forest, codes)
-        fits_a_byte = self.program.trees["n_bits"] <= 8
-        self.n_bytewise = int(fits_a_byte.sum()) * (HAS_TABLES and forest.combine == "sum")
+        fits_a_table = self.program.trees["n_bits"] <= _MOST_BITS_FOR_TABLES
+        self.n_bytewise = int(fits_a_table.sum()) * (forest.combine == "sum")
 
     @staticmethod
     def suits(forest: Forest) -> bool:
@@ -169,7 +175,7 @@ def _swap(a: Any, b: Any, width: int) -> tuple:
 
 
 @routine
-def _add_bytes(program: Program, first: int, stop: int, scratch: _Scratch) -> None:
+def _add_by_tables(program: Program, first: int, stop: int, scratch: _Scratch) -> None:
     """Add the codes of 64 rows at a time, with each of their four bytes on its own."""
     sums, tables = scratch.byte_sums, program.code_bytes
     for at in range(0, BLOCK, BYTES):
@@ -204,6 +210,42 @@ def _widen(sums: tuple, found: Any) -> tuple:
     """Add the even and the odd bytes to their own 16-bit sums."""
     pairs = like(sums[0], found)
     return sums[0] + (pairs & 0xFF), sums[1] + (pairs >> 8)
+
+
+@routine
+def _add_by_small_tables(program: Program, first: int, stop: int, scratch: _Scratch) -> None:
+    """The same for 32 rows at a time, and for 16 leaves at a time."""
+    sums, tables = scratch.byte_sums, program.code_bytes
+    zero, none = like(load_half(sums, 0), 0), like(load_half(tables, 0), 0)
+    for at in range(0, BLOCK, HALF):
+        a = b = c = d = (zero, zero)
+        for index in range(stop - first):
+            tree = program.trees[uint64(first + index)]
+            leaf, table = load_half(scratch.leaves, index * BLOCK + at), 4 * tree.codes
+            found = _or_bytes((none, none, none, none), leaf, tables, table, 0)
+            if tree.n_bits > 4:
+                found = _or_bytes(found, leaf, tables, table, 16)
+            p, q, r, s = found
+            a, b, c, d = _widen(a, p), _widen(b, q), _widen(c, r), _widen(d, s)
+        vectors = a + b + c + d
+        for index in range(8):
+            to = 4 * (at & -BYTES) + (at & HALF) // 2 + index * HALF
+            store(sums, to, load_half(sums, to) + vectors[index])
+
+
+@inline
+def _or_bytes(found: tuple, leaf: Any, tables: np.ndarray, table: int, low: int) -> tuple:
+    """Fill in the codes of the 16 leaves from `low` on. Only their numbers stay below 128."""
+    own, at = (leaf ^ low) + 112, table + low
+    return (
+        found[0] | look_up_16(own, tables, at),
+        found[1] | look_up_16(own, tables, at + BYTES),
+        found[2] | look_up_16(own, tables, at + 2 * BYTES),
+        found[3] | look_up_16(own, tables, at + 3 * BYTES),
+    )
+
+
+_add_bytes = _add_by_tables if HAS_TABLES else _add_by_small_tables
 
 
 @routine
