@@ -5,8 +5,7 @@ from itertools import pairwise
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn import ensemble
-from sklearn.tree import DecisionTreeRegressor
+import sklearn
 from sklearn.utils import check_random_state
 
 from zoo.models.spaces import Space
@@ -246,8 +245,9 @@ class CatBoostRegressor(_GradientBoosting):
         binning = {k: v for k, v in native.get_params().items() if k in _CATBOOST_BINNING}
 
         def binned() -> Any:
-            data = Pool(train, fold.y, thread_count=self._threads(len(train)))
-            data.quantize(**binning)
+            data = Pool(train, fold.y, thread_count=(threads := self._threads(len(train))))
+            if threads > 1:  # it takes every core, and on busy ones it waits longer than a fit
+                data.quantize(**binning)
             return data
 
         trained = native.fit(fold.once(("catboost", repr(binning)), binned))
@@ -289,13 +289,13 @@ class AdaBoostRegressor(BoostedRegressor):
             "max_depth": (2, by_size(None, n_plots, 7, 12)),
         }
 
-    def native(self, n_plots: int) -> ensemble.AdaBoostRegressor:
-        tree = DecisionTreeRegressor(
+    def native(self, n_plots: int) -> sklearn.ensemble.AdaBoostRegressor:
+        tree = sklearn.tree.DecisionTreeRegressor(
             max_depth=self.settings_for(n_plots)["max_depth"],
             min_samples_leaf=self.min_samples_leaf,
             max_features=self.max_features,
         )
-        return ensemble.AdaBoostRegressor(
+        return sklearn.ensemble.AdaBoostRegressor(
             tree,
             n_estimators=self.n_estimators,
             learning_rate=self.learning_rate,

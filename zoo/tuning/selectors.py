@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+import scipy
+from scipy import special
 from sklearn.base import clone
 
 from zoo.data.schema import Schema, as_classes, reported_groups
@@ -151,7 +152,7 @@ def _columns(
     encoder = Encoder.learn(Schema.learn(frame[features]), frame)
     matrix, owners = encoder.matrix(frame, np.float64), np.array(encoder.sources)
     if curved:
-        ranks = 2 * stats.rankdata(matrix, axis=0) / len(matrix) - 1
+        ranks = 2 * scipy.stats.rankdata(matrix, axis=0) / len(matrix) - 1
         matrix, owners = np.hstack([ranks, ranks**2, ranks**3]), np.tile(owners, 3)
     spread = np.where(np.ptp(matrix, axis=0) > 0, matrix.std(axis=0), np.inf)
     matrix = (matrix - matrix.mean(axis=0)) / spread

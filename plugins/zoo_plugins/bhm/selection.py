@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import adjusted_rand_score
+import sklearn
 
 from zoo.data.names import match_names
 from zoo.runtime.errors import InputError
@@ -26,4 +26,4 @@ def repeats_groups(values: pd.Series, groups: np.ndarray) -> bool:
     count = len(np.unique(groups))
     if count < 2 or values.nunique() > 2 * count or 2 * count > len(groups):
         return False
-    return adjusted_rand_score(pd.factorize(values)[0], groups) >= 0.7
+    return sklearn.metrics.adjusted_rand_score(pd.factorize(values)[0], groups) >= 0.7
