@@ -54,7 +54,7 @@ def test_a_new_process_predicts_the_same_without_the_training_library(tmp_path):
     script = (
         "import sys, numpy, pandas, zoo;"
         "numpy.save('out', zoo.load('m.zoo').predict_interval(pandas.read_parquet('X.parquet')));"
-        "assert not {'xgboost', 'catboost'} & set(sys.modules)"
+        "assert not {'xgboost', 'catboost', 'sklearn.ensemble', 'scipy.stats'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), model.predict_interval(X))

@@ -4,6 +4,7 @@ import pytest
 from helpers import linear_table
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist, pdist
 from sklearn.model_selection import PredefinedSplit
 
@@ -25,6 +26,13 @@ def test_the_nearest_distance_is_exact_in_any_company(n_points, width, n_rows, s
     np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
     np.testing.assert_array_equal(nearest.distances(rows[::-1])[::-1], found)
     assert not nearest.distances(points).any()
+
+
+def test_the_nearest_distance_is_exact_among_very_many_plots_and_rows():
+    random = np.random.default_rng(0)
+    points, rows = (random.normal(size=(n, 2)).astype("float32") for n in (400_000, 270_000))
+    found = Nearest(points, np.ones(2)).distances(rows)
+    np.testing.assert_allclose(found, KDTree(points).query(rows)[0], atol=1e-5)
 
 
 def test_it_follows_the_published_definition():

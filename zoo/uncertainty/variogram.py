@@ -59,7 +59,9 @@ class Correlation:
         return cls(lags, mean + _CAUTION * np.sqrt(weights @ (curves - mean) ** 2))
 
     def at(self, distances: np.ndarray) -> np.ndarray:
-        return np.interp(distances, self.lags, self.values)
+        from zoo.uncertainty.interpolation import interpolate  # numba is slow to import
+
+        return interpolate(distances, self.lags, self.values)
 
 
 def _blocks(points: np.ndarray, folds: np.ndarray) -> list[np.ndarray]:
