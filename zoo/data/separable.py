@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import scipy
 from rasterio.windows import Window
-from scipy.sparse import csr_array
 
 from zoo.data.grid import Grid
 
@@ -20,7 +20,7 @@ class _Axis:
     """The source's cells in `runs`, end to end, and how the target's draw on them."""
 
     runs: list[tuple[int, int]]
-    weights: csr_array
+    weights: scipy.sparse.csr_array
     nearest: np.ndarray
     inside: np.ndarray
     reached: np.ndarray
@@ -101,6 +101,8 @@ class Separable:
         held = np.concatenate([np.arange(*run) for run in runs])
         rows = np.nonzero(used)[0]
         shares = weights[used] / np.bincount(rows, weights[used])[rows]
-        matrix = csr_array((shares, (rows, held.searchsorted(cells[used]))), (count, len(held)))
+        matrix = scipy.sparse.csr_array(
+            (shares, (rows, held.searchsorted(cells[used]))), (count, len(held))
+        )
         picks = held.searchsorted(nearest).clip(max=len(held) - 1)
         return _Axis(runs, matrix, picks, inside, used.any(axis=1))
