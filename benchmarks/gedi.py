@@ -17,9 +17,9 @@ AREAS = {"whole granule": None, "10° box": (-45, 15, -35, 25), "1° box": (-41,
 ROUNDS = 7
 
 
-def simulate(path: Path) -> None:
+def simulate(path: Path, n: int = SHOTS_IN_A_BEAM) -> None:
     """A quarter of an orbit, in the chunks and compression of real L4A files."""
-    random, n = np.random.default_rng(0), SHOTS_IN_A_BEAM
+    random = np.random.default_rng(0)
     along = np.linspace(0, 1, n)
     with h5py.File(path, "w") as file:
         for beam in BEAMS:

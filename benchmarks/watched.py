@@ -31,9 +31,14 @@ def size_of_folder(folder: Path) -> int:
     return total
 
 
+def _cpu_of_ended_children() -> float:
+    return sum(os.times()[2:4])
+
+
 def watch(arguments: list[str], folder: Path) -> Watched:
     """`folder` is where the command writes."""
     started, lines, memory, disk, cpu = time.monotonic(), [], 0, 0, {}
+    before = _cpu_of_ended_children()
     command = [sys.executable, "-m", "zoo", *map(os.fspath, arguments)]
     with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as job:
 
@@ -47,12 +52,14 @@ def watch(arguments: list[str], folder: Path) -> Watched:
                 memory = max(memory, sum(each.memory_info().rss for each in family))
                 cpu |= {each.pid: sum(each.cpu_times()[:2]) for each in family}
             disk = max(disk, size_of_folder(folder))
-            time.sleep(0.2)
+            listener.join(0.2)
         seconds = time.monotonic() - started
         listener.join()
     if job.returncode:
         raise SystemExit("\n".join(line for _, line in lines))
-    return Watched(seconds, sum(cpu.values()), memory, max(disk, size_of_folder(folder)), lines)
+    # The samples miss a process's last moments, and the system's count a worker that is orphaned.
+    spent = max(sum(cpu.values()), _cpu_of_ended_children() - before)
+    return Watched(seconds, spent, memory, max(disk, size_of_folder(folder)), lines)
 
 
 def simulated_study(folder: Path, n_plots: int, size: int) -> list[str]:
