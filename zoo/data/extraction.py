@@ -63,6 +63,7 @@ def extract(
     settings = PlotOptions.checked(rasters=rasters, **options)
     table = Table.read(plots)
     with open_stack(settings) as stack:
+        stack.bind_nodata()
         bands = settings.choose_features(stack.names, "the rasters")
         categorical = match_names(settings.categorical, bands, "--categorical", "the rasters")
         stack.select(bands, categorical)

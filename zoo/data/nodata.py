@@ -53,9 +53,15 @@ class Nodata:
         declared: dict[str | None, list[float]] = {}
         for name, values in self.declared.items():
             if (found := find_name(name, names)) is None and name:
-                raise InputError(f"--nodata names no band: {name!r}. {choices(name, names)}")
+                raise InputError(
+                    f"--nodata names no band or column: {name!r}. {choices(name, names)}"
+                )
             declared.setdefault(found, []).extend(values)
         return Nodata(declared)
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name in self.declared if name]
 
     @property
     def entries(self) -> list[str]:

@@ -95,7 +95,7 @@ class Stack(Shown):
                 raise InputError(f"A raster is a path or xarray data, not {type(each).__name__}.")
         if not self.rasters:
             raise InputError("No raster was given. Pass one or more with --rasters.")
-        self._nodata = Nodata.parse(nodata)
+        self.nodata = Nodata.parse(nodata)
         self._opened_with: dict[str, Any] = {"mask": mask, "cubes": cubes}
         self._closing = ExitStack()
         self._inputs = self._closing.enter_context(closing(Inputs(self.rasters, cubes)))
@@ -112,7 +112,7 @@ class Stack(Shown):
         self._own_grid = grid is not None
         self.names = [band.name for source in self.sources for band in source.bands]
         self._announced = announced
-        self._nodata.reported.update(self.names if announced else ())
+        self.nodata.reported.update(self.names if announced else ())
         self.most_values = MOST_VALUES_IN_A_BLOCK
         self.halo = 0  # the cells that the block engine adds on each side of a block
         self._categorical: set[str] = set()
@@ -138,17 +138,17 @@ class Stack(Shown):
         options["grid"] = self.grid if self._own_grid else None
         options["mask"] = anchored(options["mask"], here)
         rasters = [anchored(each, here) for each in self.rasters]
-        state = self._nodata, self.names, self._categorical, self.halo, self.most_values, self._date
+        state = self.nodata, self.names, self._categorical, self.halo, self.most_values, self._date
         return partial(Stack, announced=True, **options), (rasters,), state
 
     def __setstate__(self, state: tuple) -> None:
-        self._nodata, names, categorical, self.halo, self.most_values, date = state
+        self.nodata, names, categorical, self.halo, self.most_values, date = state
         self.select(names, categorical)
         self.go_to(date)
 
     def bind_nodata(self, others: Sequence[str] = ()) -> None:
         """For a job whose declared fills can only be for these bands, or `others`."""
-        self._nodata = self._nodata.bound_to([*self.names, *others])
+        self.nodata = self.nodata.bound_to([*self.names, *others])
 
     def put_on(self, grid: Grid) -> None:
         """As `grid=`, for one that follows from the rasters. Call it before `select`."""
@@ -279,7 +279,7 @@ class Stack(Shown):
         return out
 
     def _decode(self, layer: _Layer, window: Window, out: np.ndarray) -> np.ndarray:
-        nodata = Nodata() if layer.is_mask else self._nodata
+        nodata = Nodata() if layer.is_mask else self.nodata
         return decode(layer.source, layer.bands, window, nodata, out)
 
     def _layers_at(self, date: Date | None) -> list[_Layer]:

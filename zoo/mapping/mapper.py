@@ -46,7 +46,7 @@ def cell_features(
 ) -> pd.DataFrame:
     """What the model gets for some cells of each date, by number, when it maps these rasters."""
     predictor, frames = Predictor(model, None), []
-    nodata = predictor.metadata.get("nodata", ())
+    nodata = predictor.fills.entries
     with stack_with(predictor.features, rasters, nodata=nodata) as stack:
         predictor.bind(stack.names, sum(map(len, cells.values())), (), ())
         mapper = Mapper(predictor, stack)

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from zoo.assessment.bootstrap import Bootstrapped
 from zoo.data.ground import parse_crs
 from zoo.data.names import find_name
+from zoo.data.nodata import Nodata
 from zoo.data.schema import CELL, GROUP, PLACE, RESERVED, TIME, Schema, class_codes, label_of
 from zoo.models.abilities import ReadsReserved
 from zoo.models.adapter import fast_predictor
@@ -70,6 +71,7 @@ class Predictor:
                 f"it with missing={missing!r} instead."
             )
         self.metadata = (original.metadata or {}) if calibrated else {}
+        self.fills = Nodata.parse(self.metadata.get("nodata", ()))  # as declared in training
         crs = (calibrated and original.crs) or getattr(original, "crs_", None)
         self.crs = parse_crs(crs) if crs else None
 

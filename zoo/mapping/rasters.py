@@ -130,7 +130,7 @@ def opened_map(
     categorical: Sequence[Any] = (),
 ) -> Iterator[tuple[Mapper, Sequence[Date | None], list[Path]]]:
     """The model bound to its rasters, the dates to map, and the files to write."""
-    nodata = [*predictor.metadata.get("nodata", ()), *nodata]
+    nodata = [*predictor.fills.entries, *nodata]
     names = [*features] or predictor.features
     # A model without names takes the steps of a time axis as its features, unless dates are asked.
     opening = (
@@ -139,6 +139,7 @@ def opened_map(
         else partial(stack_with, names)
     )
     with opening(rasters, mask=mask, nodata=nodata) as stack:
+        stack.bind_nodata(predictor.fills.names)
         grid, when = stack.grid, _dates_to_map(stack, as_names(dates))
         paths = [] if out is None else _paths_for(out, when, stack)
         predictor.bind(stack.names, grid.height * grid.width * len(when), features, categorical)

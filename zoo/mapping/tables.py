@@ -69,7 +69,7 @@ def rows_to_predict(
     categorical: Sequence[str] = (),
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """The model's input for every row, and which rows have all that it needs."""
-    nodata = [*predictor.metadata.get("nodata", ()), *nodata]
+    nodata = [*predictor.fills.entries, *nodata]
     stated, time = time, time or predictor.metadata.get("time") or rows.find(TIME)
     if rasters:
         located = _located(rows, predictor, x, y, crs)
@@ -82,7 +82,10 @@ def rows_to_predict(
             raise InputError(
                 "The model reads the cells around each row. Give its rasters beside the table."
             )
-        frame = _from_columns(rows, predictor, Nodata.parse(nodata))
+        names = [*predictor.inputs.values(), *predictor.fills.names, *rows.names]
+        frame = _from_columns(
+            rows, predictor, Nodata.parse(nodata).bound_to([*dict.fromkeys(names)])
+        )
     wanted = predictor.schema.usable(frame, predictor.missing)
     if predictor.needs_time or (predictor.takes_time and time and (stated or rows.find(time))):
         frame[TIME] = floored(rows.times(time or TIME), predictor.metadata.get("period"))
@@ -119,6 +122,8 @@ def _from_rasters(
     time: str | None,
 ) -> pd.DataFrame:
     with stack_with(predictor.features, rasters, nodata=nodata) as stack:
+        stack.bind_nodata(predictor.fills.names)
+        nodata = stack.nodata.entries
         group = predictor.metadata.get("group", GROUP)
         in_table = [group] if rows.find(group) and not find_name(group, stack.names) else []
         predictor.bind([*stack.names, *in_table], len(rows.rows), features, categorical)

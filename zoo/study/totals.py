@@ -176,6 +176,7 @@ def sum_any_map(
     density.check_carbon(settings.carbon_fraction)
     zones = zones_on([path], settings, shapes)
     with ZonedMap(path, zones, mask=settings.mask, band=band, nodata=settings.nodata) as zoned:
+        zoned.stack.bind_nodata()
         if settings.dates and not zoned.stack.dates:
             raise InputError(f"{path} has no dates. Leave out --dates.")
         sums = zoned.sum_by_date(chosen_dates(zoned.stack.dates, settings.dates))

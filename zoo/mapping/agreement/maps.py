@@ -66,6 +66,7 @@ def against_map(
             raise InputError(f"{path} and {other} have no cell with data in common. Check both.")
 
     with Stack(rasters, mask=options.mask, nodata=options.nodata, cubes=cubes) as stack:
+        stack.bind_nodata()
         go_to_one_date(stack, wanted)
         stack.select(["reference", "map"])
         blocks = differences(stack)

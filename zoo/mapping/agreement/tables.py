@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from zoo.data.extraction import extract_at
+from zoo.data.names import find_name
 from zoo.data.nodata import Nodata
 from zoo.data.options import PlotOptions
 from zoo.data.sampling import mapped_points
@@ -46,6 +47,7 @@ def against_plots(
     if statistic != "centre" and not shaped:
         raise InputError(f"--statistic {statistic} needs polygons, or circles from --radius.")
     with stack_with([band], [path], mask=options.mask, nodata=options.nodata) as stack:
+        stack.bind_nodata([str(options.target)])
         # An interval is for one cell, not for a mean of several.
         has_bounds = statistic == "centre" and band == "prediction"
         bounds = [name for name in BOUNDS if has_bounds and name in stack.names]
@@ -146,4 +148,5 @@ def _reference(table: Table, options: PlotOptions) -> np.ndarray:
             f"Name the column of reference values with --target. {choices('', table.names)}"
         )
     nodata = Nodata.parse(options.nodata).for_target()
-    return read_measured(table, table.name(options.target, "--target"), nodata)
+    column = table.name(options.target, "--target")
+    return read_measured(table, column, nodata, find_name(column, nodata.names))

@@ -73,6 +73,7 @@ def against_stations(
     """A pair is a station's mean and the map's cell over it, at one of the map's dates."""
     days = daily_means(read_spectra(files, rules.scale), rules.hours)
     with Stack([path], mask=options.mask, nodata=options.nodata, cubes=True) as stack:
+        stack.bind_nodata()
         bounds = [name for name in BOUNDS if band == "prediction" and name in stack.names]
         stack.select([band, *bounds])
         dates = stack.dates or _stated_date(path, wanted)
