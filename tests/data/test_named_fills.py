@@ -10,7 +10,7 @@ import zoo
 
 NIR = np.array([[0, 2, 4, 6, 8, 10]], "float32")
 MODEL = LinearRegression().fit(pd.DataFrame({"nir": [0.0, 1.0]}), [0, 1])
-PLOTS = pd.DataFrame(dict(zip("xy", centres(np.zeros(6), np.arange(6)), strict=True)))
+PLOTS = pd.DataFrame(centres(np.zeros(6), np.arange(6)))
 # Each gives the mean of the values that it used.
 JOBS = {
     "map": lambda path, fill: zoo.predict_raster(MODEL, path, nodata=fill).prediction.mean(),
