@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 import pandas as pd
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from zoo.report import explanations, maps, models, posteriors, residuals, robustness
@@ -112,5 +113,6 @@ def sensitivity_drawings(
 
 def _png(draw: Drawing) -> bytes:
     buffer = io.BytesIO()
-    draw().savefig(buffer, format="png", pil_kwargs={"compress_level": 3})
+    # `savefig` gives the same bytes, but draws a figure with a layout twice.
+    FigureCanvasAgg(draw()).print_png(buffer, pil_kwargs={"compress_level": 3})
     return buffer.getvalue()
