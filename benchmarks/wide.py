@@ -160,7 +160,7 @@ def row(name: str, small: Timed | None, large: Timed | None) -> list[str]:
     if not (large and large.plain):
         return [*cells, "", ""]
     start = small.cpu if small and name in COMMANDS else 0
-    return [*cells, f"{large.plain:.2f}", f"{(large.cpu - start) / large.plain:.1f}"]
+    return [*cells, f"{large.plain:.2f}", f"{(large.cpu - start) / large.plain:.2f}"]
 
 
 def main() -> None:
