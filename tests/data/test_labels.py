@@ -27,8 +27,9 @@ def test_zeros_are_labels_unless_the_target_declares_them_nodata(tmp_path, monke
     sparse = np.where(ramp() % 7 == 3, ramp(), 0)
     source = write_tif(tmp_path / "agb.tif", sparse)
     options = {"target": "AGB", "rasters": write_tif(tmp_path / "nir.tif", ramp() + 1)}
-    with pytest.warns(zoo.ZooWarning, match="pass --nodata agb=0"):
-        assert len(zoo.load_plots(source, **options, nodata=0).y) == 600
+    with pytest.raises(zoo.InputError, match="pass --nodata agb=0"):
+        zoo.load_plots(source, **options, nodata=0)
+    assert len(zoo.load_plots(source, **options, nodata="agb=none").y) == 600
     plots = zoo.load_plots(source, **options, nodata="agb=0")
     pd.testing.assert_series_equal(
         plots.y, plots.X["nir"] - 1, check_names=False, check_dtype=False

@@ -555,3 +555,17 @@ def test_totals_from_means_cover_a_truth_that_all_plots_miss_alike():
     assert found["se"] ** 2 == pytest.approx(found["variance"])
     with pytest.raises(zoo.InputError, match="never negative"):
         zoo.totals(plots.assign(agb_se_shared=-1), **options)
+
+
+def test_dead_trees_in_codes_and_repeated_lists_never_count_unasked():
+    pair = pd.DataFrame({"plot": [1, 1, 2, 2], "dbh_cm": [20, 40, 25, 35]})
+    options = {"area": "400m2", "equation": "0.1*D^2.4"}
+    found = zoo.prepare_plots(pair.assign(status=[*"LDLL"]), **options)
+    assert found["agb"][0] == pytest.approx(0.1 * 20**2.4 / 1000 / 0.04)
+    with pytest.raises(zoo.InputError, match="which trees are dead"):
+        zoo.prepare_plots(pair.assign(STATUSCD=[1, 2, 1, 1]), **options)
+    with pytest.raises(zoo.InputError, match="trees of the same sizes"):
+        zoo.prepare_plots([pair, pair.assign(dbh_cm=pair["dbh_cm"] + 2)], **options)
+    with pytest.warns(zoo.ZooWarning, match="added up"):
+        found = zoo.prepare_plots([pair, pair.assign(dbh_cm=[6, 7, 8, 9])], **options)
+    assert list(found["n_trees"]) == [4, 4]

@@ -12,7 +12,7 @@ from zoo.data.nodata import Nodata
 from zoo.data.options import PlotOptions
 from zoo.data.stack import Stack
 from zoo.data.tables import Table
-from zoo.runtime.errors import InputError, choices, warn
+from zoo.runtime.errors import InputError, choices
 from zoo.runtime.files import existing_file
 from zoo.runtime.tasks import map_on_threads
 
@@ -28,8 +28,8 @@ def read_labels(source: Any, options: PlotOptions) -> Table:
     """A row for each cell that has the target, row by row, with a column for each band."""
     import geopandas
 
-    nodata = Nodata.parse(options.nodata).for_target().entries
-    with Stack(existing_file(source), nodata=nodata) as stack:
+    nodata = Nodata.parse(options.nodata).for_target()
+    with Stack(existing_file(source), nodata=nodata.entries) as stack:
         if (target := find_name(options.target, stack.names)) is None:
             raise InputError(
                 f"Name the band of {source} that holds the labels with --target. "
@@ -53,10 +53,13 @@ def read_labels(source: Any, options: PlotOptions) -> Table:
     if not count:
         raise InputError(f"No cell of {source} has a value for {target!r}. Check --nodata.")
     table = pd.concat(parts).sort_index()
-    if count == grid.height * grid.width and (zeros := (table[target] == 0).mean()) > 0.5:
-        warn(
-            f"{source} has no nodata, and {zeros:.0%} of {target!r} is 0. Those cells train as "
-            f"zeros. If they are unlabelled, pass --nodata {target}=0."
+    zeros = (table[target] == 0).mean()
+    stated = any(name and find_name(name, [target]) for name in nodata.declared)
+    if count == grid.height * grid.width and zeros > 0.5 and not stated:
+        raise InputError(
+            f"{source} has no nodata, and {zeros:.0%} of {target!r} is 0. If those cells are "
+            f"unlabelled, pass --nodata {target}=0. If they are real zeros, pass --nodata "
+            f"{target}=none."
         )
     rows, columns = np.divmod(table.index.to_numpy(), grid.width)
     points = geopandas.points_from_xy(*grid.coordinates(rows + 0.5, columns + 0.5), crs=grid.crs)

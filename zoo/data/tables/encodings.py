@@ -38,7 +38,9 @@ def _code_pages(data: bytes) -> list[str]:
     sample = b" ".join(word for word in words if not word.isascii())
     fits = {
         each["encoding"]: each["confidence"] / (_CLEARLY if "1250" in each["encoding"] else 1)
-        for each in chardet.detect_all(sample, ignore_threshold=True, include_encodings=_CODE_PAGES)
+        for each in chardet.detect_all(
+            sample or b" ", ignore_threshold=True, include_encodings=_CODE_PAGES
+        )
         if each["encoding"]
     }
     return [*sorted(fits, key=fits.__getitem__, reverse=True), _CODE_PAGES[0]]

@@ -128,7 +128,7 @@ GENUS = Role("--genus", "genus genero genre")
 EQUATION = Role("--equation", "equation agbequation biomassequation formula allometry")
 CARBON = Role("--carbon-fraction", "carbonfraction carboncontent carbon cf")
 COUNT = Role("--count", "count tally treecount frequency freq")
-STATUS = Role("--status", "status treestatus condition")
+STATUS = Role("--status", "status treestatus statuscd condition")
 
 
 @dataclass(frozen=True)

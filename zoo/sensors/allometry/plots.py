@@ -84,7 +84,7 @@ class PlotIndex:
 
     def described(self, trees: TreeList, measurements: Collection[str]) -> pd.DataFrame:
         """`rows`, with the trees' other columns that are constant in each plot."""
-        self._warn_of_split_plots(trees)
+        self._check_split_plots(trees)
         tree_rows = [_with_lon_lat(table) for table in trees.tables]
         others = {
             name: pd.concat([_column(table, name) for table in tree_rows], ignore_index=True)
@@ -138,15 +138,29 @@ class PlotIndex:
             )
         return rows.assign(**places.mean())
 
-    def _warn_of_split_plots(self, trees: TreeList) -> None:
+    def _check_split_plots(self, trees: TreeList) -> None:
         if len(trees.tables) > 1:
             ends = np.cumsum([len(table.rows) for table in trees.tables])[:-1]
             lists = np.concatenate([np.unique(each) for each in np.split(self.of_tree, ends)])
-            if len(split := np.flatnonzero(np.bincount(lists) > 1)):
+            split = np.flatnonzero(np.bincount(lists) > 1)
+            if len(split) > max(1, len(lists) / len(trees.tables) / 2) and _alike(trees, ends):
+                raise InputError(
+                    f"Several lists have the plots {self.named(split)}, with trees of the same "
+                    "sizes. If they are different plots or censuses, give them different names. "
+                    "If their trees should be added up, put them in one table."
+                )
+            if len(split):
                 warn(
                     f"Several lists have the plots {self.named(split)}, and their trees are added "
                     "up. If they are different plots or censuses, give them different names."
                 )
+
+
+def _alike(trees: TreeList, ends: np.ndarray) -> bool:
+    """Lists of saplings and of large trees complete each other. Others may repeat each other."""
+    sizes = np.split(next(iter(trees.measured.values())).values, ends)
+    low, high = np.transpose([pd.Series(each).quantile([0.1, 0.9]) for each in sizes])
+    return bool(low.max() < high.min())
 
 
 def _own_keys(listed: Table, keys: Sequence[str]) -> Sequence[str]:

@@ -1,5 +1,6 @@
 """Tree lists, read into our units and put end to end."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,7 +15,10 @@ from zoo.sensors.allometry import columns, plausible
 from zoo.sensors.allometry.columns import Measured, Reading, Role
 from zoo.sensors.allometry.species import Taxa, name_columns
 
-_DEAD = ("dead", "snag", "dead standing", "standing dead", "muerto", "mort", "morto")
+_DEAD = (
+    r"(standing |fallen )?(dead|snag|stump)([ _-](standing|fallen|down))?|muert[oa]|mort[oae]?|tot"
+)
+_LETTERS = {"a", "l", "d"}  # alive or living, and dead
 
 
 @dataclass(frozen=True)
@@ -119,4 +123,11 @@ def _dead(table: Table) -> np.ndarray:
     if (column := columns.STATUS.find(table)) is None:
         return np.zeros(len(table.rows), bool)
     status = table.rows[column].astype("string[pyarrow]").str.strip().str.lower()
-    return status.isin(_DEAD).to_numpy(bool)
+    codes = {each for each in status.dropna().unique() if re.fullmatch(r"[a-z]|[\d.]+", each)}
+    if "status" in column.lower() and len(codes) > 1 and not codes <= _LETTERS:
+        raise InputError(
+            f"{table.label}: column {column!r} has the codes {listing(sorted(codes))}, which do "
+            "not tell which trees are dead. Write `dead` for those, and `live` for the others."
+        )
+    dead = status.str.fullmatch(_DEAD + "|d" * (codes <= _LETTERS))
+    return dead.to_numpy(bool, na_value=False)
