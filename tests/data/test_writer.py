@@ -79,6 +79,9 @@ def test_a_map_of_many_tiles_has_them_too(tmp_path, monkeypatch, name):
     model = zoo.Calibrated(LinearRegression()).fit(X, X["a"] + random.uniform(0, 1, 40))
     zoo.predict_raster(model, tmp_path / "a.tif", tmp_path / name)
     assert_statistics(tmp_path / name)
+    first = (tmp_path / name).read_bytes()
+    zoo.predict_raster(model, tmp_path / "a.tif", tmp_path / name, jobs=1, overwrite=True)
+    assert (tmp_path / name).read_bytes() == first
     with rasterio.open(tmp_path / name, overview_level=0) as dataset:
         prediction, *_, applicable = dataset.read()
     expected = read_tif(tmp_path / name)[0].reshape(2, 2, -1, 2).mean(axis=(1, 3))
