@@ -22,6 +22,7 @@ _AFTER_BINNING = (
     *["learning_rate", "max_depth", "num_leaves", "min_child_samples", "subsample"],
     *["colsample_bynode", "reg_lambda", "n_jobs"],
 )
+_MOST_PLOTS_FOR_A_THREAD = 5000
 _CATBOOST_BINNING = (
     *["border_count", "feature_border_type", "per_float_feature_quantization"],
     "ignored_features",
@@ -106,7 +107,7 @@ class _GradientBoosting(BoostedRegressor, InnerParams):
 
     def _threads(self, n_plots: int) -> int:
         # On small tables threads spend their time waiting for each other.
-        return thread_count(self.n_jobs) if n_plots > 5000 else 1
+        return thread_count(self.n_jobs) if n_plots > _MOST_PLOTS_FOR_A_THREAD else 1
 
 
 class XGBoostRegressor(_GradientBoosting):
@@ -245,8 +246,9 @@ class CatBoostRegressor(_GradientBoosting):
         binning = {k: v for k, v in native.get_params().items() if k in _CATBOOST_BINNING}
 
         def binned() -> Any:
-            data = Pool(train, fold.y, thread_count=(threads := self._threads(len(train))))
-            if threads > 1:  # it takes every core, and on busy ones it waits longer than a fit
+            data = Pool(train, fold.y, thread_count=self._threads(len(train)))
+            # This takes every core, and on busy ones it waits longer than a small fit takes.
+            if len(train) > _MOST_PLOTS_FOR_A_THREAD:
                 data.quantize(**binning)
             return data
 

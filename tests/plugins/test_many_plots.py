@@ -11,11 +11,12 @@ from zoo.runtime.threads import job_limit
 from zoo_plugins import boosting
 
 
-@pytest.mark.parametrize("name", ["lightgbm", "catboost"])
-def test_stages_of_many_rows_equal_fits_of_so_many_trees(name, monkeypatch):
+@pytest.mark.parametrize(("name", "few"), [("lightgbm", 900), ("catboost", 900), ("catboost", 90)])
+def test_stages_of_many_rows_equal_fits_of_so_many_trees(name, few, monkeypatch):
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 3)), columns=[*"abc"])
     y, counts = (50 + X["a"] * X["b"] + X["c"]).to_numpy(), [3, 8, 20]
     monkeypatch.setattr(boosting, "MANY_TEST_ROWS", 100)
+    monkeypatch.setattr(boosting, "_MOST_PLOTS_FOR_A_THREAD", few)
     fold = TrialFold(X[:200], y[:200], X[200:])
     stages = [*zoo.create(name, n_estimators=20).predict_stages(fold, counts)]
     for count, stage in zip(counts, stages, strict=True):
