@@ -3,7 +3,8 @@
     ZOO_DATA=../shared/data python benchmarks/totals_coverage.py [--samples 100] [--keep FILE]
 
 Each sample is fitted with the default model at quick effort, mapped and summed. Its zones are the
-whole, 16 large zones, and small squares. The study is not told of any clusters.
+whole, 16 large zones, small squares, and of fifty 40×40 squares those with the least and the most
+biomass. The study is not told of any clusters.
 """
 
 import argparse
@@ -35,6 +36,7 @@ DESIGNS = [
     ("simulated", 400, 25),
 ]
 SQUARES, SIDES = 20, (3, 10, 40)
+ENDS = {"lowest tenth": slice(5), "highest tenth": slice(-5, None)}
 
 
 @dataclass
@@ -56,11 +58,18 @@ def scene(truth_file: Path, large_zones: np.ndarray, **options: object) -> Scene
         for code in range(1, 17)
     ]
     random = np.random.default_rng(0)
-    for side in SIDES:
-        for row, column in random.choice(np.argwhere(np.isfinite(truth[:-side, :-side])), SQUARES):
+
+    def squares(side: int, count: int) -> list[tuple[shapely.Polygon, float]]:
+        found = []
+        for row, column in random.choice(np.argwhere(np.isfinite(truth[:-side, :-side])), count):
             corners = (*transform * (column, row + side), *transform * (column + side, row))
             mean = np.nanmean(truth[row : row + side, column : column + side])
-            zones.append((f"{side} cells", shapely.box(*corners), mean))
+            found.append((shapely.box(*corners), mean))
+        return found
+
+    zones += [(f"{side} cells", *each) for side in SIDES for each in squares(side, SQUARES)]
+    ranked = sorted(squares(SIDES[-1], 50), key=lambda each: each[1])
+    zones += [(kind, *each) for kind, tenth in ENDS.items() for each in ranked[tenth]]
     table = geopandas.GeoDataFrame(zones, columns=["kind", "geometry", "truth"], crs=crs)
     return Scene(truth, transform, table.assign(zone=table.index), {"crs": crs, **options})
 
@@ -129,7 +138,7 @@ def report(results: pd.DataFrame) -> str:
         <= norm.ppf(0.95) * results["se_independent"],
         width=(results["mean_upper"] - results["mean_lower"]) / results["plots_alone"],
     )
-    kinds, rows = ["all", "large", *(f"{side} cells" for side in SIDES[::-1])], []
+    kinds, rows = ["all", "large", *(f"{side} cells" for side in SIDES[::-1]), *ENDS], []
     for design, own in results.groupby("design", sort=False):
         by_kind = own.groupby("kind")[["held", "independent", "width"]].mean()
         held = [
@@ -137,7 +146,7 @@ def report(results: pd.DataFrame) -> str:
         ]
         rows.append([design, own["seed"].nunique(), f"{by_kind['width']['all']:.2f}", *held])
     header = ["sample", "samples", "width / plots alone", "whole", "16 zones"]
-    return markdown_table([*header, *(f"{side}×{side} cells" for side in SIDES[::-1])], rows)
+    return markdown_table([*header, *(f"{side}×{side} cells" for side in SIDES[::-1]), *ENDS], rows)
 
 
 def main() -> None:
