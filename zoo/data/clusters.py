@@ -22,7 +22,7 @@ def cross_in_a_net(clusters: np.ndarray, cells: np.ndarray) -> bool:
     """Whether a few shared cells would chain many clusters into one, as they do crossing tracks."""
     named = clusters >= 0
     chained = np.bincount(linked([clusters, cells])).max()
-    if chained <= max(len(cells) / 10, 2 * np.bincount(clusters[named]).max()):
+    if chained <= max(len(cells) / 10, 2 * int(np.bincount(clusters[named]).max())):
         return False
     placed = named & (cells >= 0)
     owners = pd.Series(clusters[placed]).groupby(cells[placed]).transform("nunique")

@@ -185,7 +185,8 @@ class Calibrated(FrameRegressor):
                 "reach": conformal_quantile(self.scores_, self.level) * above,
             }
         )
-        self.days_ = self.new_day_scores_ = None
+        self.days_: np.ndarray | None = None
+        self.new_day_scores_: np.ndarray | None = None
         self._calibrate_new_dates(frame, y, folds, held_out["row"].to_numpy(), (below, above))
         self.groups_ = self._calibrated_groups(frame, folds)
         self.group_effect_ = 0.0 if self.groups_ is None else self._group_effect(frame)
@@ -207,7 +208,7 @@ class Calibrated(FrameRegressor):
 
     def _quantile(self, frame: pd.DataFrame, level: float) -> np.ndarray | float:
         quantile = conformal_quantile(self.scores_, level)
-        if self.new_day_scores_ is None:
+        if self.days_ is None or self.new_day_scores_ is None:
             return quantile
         days, wider = days_of(frame), conformal_quantile(self.new_day_scores_, level)
         return np.where(np.isnan(days) | np.isin(days, self.days_), quantile, max(quantile, wider))
