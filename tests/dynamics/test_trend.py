@@ -332,6 +332,15 @@ def test_the_command(values):
     assert "--overwrite" in str(CliRunner().invoke(app, words).exception)
 
 
+def test_three_dates_give_a_slope_without_bounds():
+    values = np.random.default_rng(0).normal(100, 5, (3, 4, 5)).astype("float32")
+    with pytest.warns(zoo.ZooWarning, match="fewer than 4 dates, too few for a 90% interval"):
+        result = zoo.trend(stacked(values, years=YEARS[:3]), "trend.tif", table="all.csv")
+    slope, *bounds = read_tif(result)[:3]
+    assert np.isfinite(slope).all() and np.isnan(bounds).all()
+    assert result.zones[["sen_lower", "sen_upper"]].isna().all(axis=None)
+
+
 @pytest.mark.parametrize("gaps", [False, True])
 def test_alaska_equals_scipy_and_pymannkendall(real_data, gaps):
     path, random = real_data / "alaska-ndvi-trend/ndvi-annual.tif", np.random.default_rng(0)

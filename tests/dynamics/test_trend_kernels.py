@@ -21,6 +21,8 @@ def check_cells(values, years, level):
         t, y = years[known] - years[0], cell[known]
         sen, line = stats.theilslopes(y, t, level), stats.linregress(t, y)
         expected = [sen.slope, sen.low_slope, sen.high_slope, pymannkendall.original_test(y).p]
+        if level > {3: 2 / 3, 4: 11 / 12, 5: 59 / 60}.get(len(y), 0.997):
+            expected[1:3] = np.nan, np.nan
         expected += [line.slope, line.intercept, np.nan_to_num(line.rvalue**2), y.mean(), len(y)]
         np.testing.assert_allclose(own[:9], expected, rtol=1e-6, atol=1e-7)
 
@@ -48,6 +50,14 @@ def test_equal_to_scipy_and_pymannkendall_with_ties_gaps_and_uneven_years(n_date
 )
 def test_heavy_ties_at_any_level(values, level):
     check_cells(np.array(values, "float32")[:, None], np.arange(len(values)) * 1.5, level)
+
+
+@pytest.mark.parametrize(("n_dates", "level"), [(4, 0.9), (5, 0.95), (6, 0.99)])
+def test_bounds_are_given_from_the_fewest_dates_that_can_hold_the_slope(n_dates, level):
+    noise = np.random.default_rng(0).normal(size=(n_dates, 4000))
+    _, lower, upper = cell_trends(noise, np.arange(n_dates), level)[:3]
+    assert ((lower < 0) & (upper > 0)).mean() > level - 0.01
+    assert np.isnan(cell_trends(noise[1:], np.arange(n_dates - 1), level)[1:3]).all()
 
 
 def test_doubles_keep_differences_that_float32_would_tie():

@@ -1,6 +1,7 @@
 """Each cell's trend: Sen's slope with its bounds, Mann and Kendall's test, and the linear fit."""
 
 import math
+from itertools import count
 from statistics import NormalDist
 
 import numpy as np
@@ -38,7 +39,17 @@ def cell_trends(
     result = np.full((len(STATISTICS), values.shape[1]), np.nan, np.float32)
     z = NormalDist().inv_cdf(0.5 + level / 2)
     _trends(values, times, float(target - years[0]), z, rates, steps, keys, result)
+    if (fewest := fewest_to_bound(level)) > FEWEST_DATES:
+        result[1:3, result[_N] < fewest] = np.nan
     return result
+
+
+def fewest_to_bound(level: float) -> int:
+    """The fewest dates whose slopes can bound the true one at this level.
+
+    Even the least and the greatest slope miss it in 2 of the n! orders of the errors.
+    """
+    return next(n for n in count(FEWEST_DATES) if 1 - 2 / math.factorial(n) >= level)
 
 
 @njit(nogil=True, cache=True)

@@ -10,7 +10,7 @@ from rasterio.windows import Window
 
 from zoo.dynamics.trend.correlation import CORRELATION, correlations, shared_steps
 from zoo.dynamics.trend.discoveries import Discoveries
-from zoo.dynamics.trend.kernels import FEWEST_DATES, STATISTICS, cell_trends
+from zoo.dynamics.trend.kernels import FEWEST_DATES, STATISTICS, cell_trends, fewest_to_bound
 from zoo.dynamics.trend.projection import Projection
 from zoo.dynamics.trend.reading import TrendStack
 from zoo.dynamics.trend.serial import Serial, lattice_cells
@@ -60,6 +60,7 @@ class Passes:
                 self.means.add(tally)
             if cells := int(np.count_nonzero(bands[_N] > 0)):
                 self.counts.update(cells=cells, short=int((bands[_N] < FEWEST_TO_TEST).sum()))
+                self.counts.update(unbounded=int((bands[_N] < fewest_to_bound(self.level)).sum()))
                 self.counts.update(paired=int((bands[-1] > 0).sum()))
                 self._tests.add(bands[_P])
                 self._windows.append(window)
@@ -116,9 +117,21 @@ class Passes:
                 f"{self.against.timeline.label}. Check that both cover the same place, and that "
                 "their CRSs are right."
             )
+
+        def lacking(count: int, dates: int) -> str:
+            which = "Every cell has" if count == cells else f"{count:,} of {cells:,} cells have"
+            return f"{which} fewer than {dates} dates"
+
+        limits = []
         if short:
-            which = "Every cell has" if short == cells else f"{short:,} of {cells:,} cells have"
-            warn(
-                f"{which} fewer than {FEWEST_TO_TEST} dates, so p cannot reach {SIGNIFICANT} "
-                "there, however steep the trend. A high p does not show that nothing changed."
+            limits.append(
+                f"{lacking(short, FEWEST_TO_TEST)}, so p cannot reach {SIGNIFICANT} there, however "
+                "steep the trend. A high p does not show that nothing changed."
             )
+        if unbounded := self.counts["unbounded"]:
+            limits.append(
+                f"{lacking(unbounded, fewest_to_bound(self.level))}, too few for a "
+                f"{100 * self.level:g}% interval, so Sen's slope has no bounds there."
+            )
+        if limits:
+            warn(" ".join(limits))
