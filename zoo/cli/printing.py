@@ -3,12 +3,16 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 
 from zoo.report.headline import score, study_lines
+from zoo.report.words import number, scaled
+from zoo.runtime.errors import listing
 
 _MOST_GROUPS = 40
+_LEAST_WRAPPED = 20
 _LEADERBOARD = {
     "rmse": "RMSE",
     "mae": "MAE",
@@ -29,12 +33,56 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], numeric: b
     for place, title in enumerate(header):
         right = numeric and place > 0 and title != "note"
         table.add_column(title, justify="right" if right else "left", no_wrap=right or not place)
+    rows = list(rows)
     for row in rows:
         table.add_row(*row)
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = 200  # one line for each row, for grep
+    # Rich would cut digits off to fit. A line that the terminal folds at least keeps them.
+    needed = 0
+    for column, *cells in zip(table.columns, header, *rows, strict=True):
+        lengths = [*map(cell_len, cells)]
+        words = [cell_len(word) for cell in cells for word in cell.split()]
+        wrapped = max(min(max(lengths), _LEAST_WRAPPED), *words, 0)
+        needed += 2 + (max(lengths) if column.no_wrap else wrapped)
+    console.width = max(console.width, needed - 2)
     console.print(table)
+
+
+def print_zones(totals: Any, all_of_them: str) -> None:
+    """The zones of a table of totals at its last date, narrow enough for 80 columns."""
+    from zoo.mapping.totals.table import latest_totals
+
+    totals = latest_totals(totals)
+    whole, shown = totals.iloc[0], totals[1:][:_MOST_GROUPS]
+    if shown.empty:
+        return
+    kind = "total" if shown["total"].notna().any() else "mean"
+    factor, unit = scaled(shown[kind].abs().median(), whole[f"{kind}_unit"])
+    columns = {"mapped ha": "mapped_ha", "mean": "mean"} if kind == "total" else {}
+    cells = [[label, *(number(v, 4) for v in shown[name])] for label, name in columns.items()]
+    for label, name in [(kind, kind), ("assisted", f"assisted_{kind}"), ("carbon", "carbon")]:
+        if name in shown:
+            middle, lower, upper = (shown[name + end] / factor for end in ("", "_lower", "_upper"))
+            cells.append([label, *(number(each, 5) for each in middle)])
+            if label != "carbon" and lower.notna().any():
+                spans = map(_span, middle, lower, upper, strict=True)
+                cells.append([f"{100 * whole['level']:g}% interval", *spans])
+    header, *rows = zip(["zone", *map(str, shown["zone"])], *cells, strict=True)
+    when = f" in {whole['time']}" if "time" in whole else ""
+    print(f"\n{kind.capitalize()}s by zone{when}{f', in {unit}' if unit else ''}:")
+    print_table(header, rows, numeric=True)
+    if rest := len(totals) - 1 - len(shown):
+        print(f"And {rest:,} more zones. {all_of_them}")
+    notes = shown.assign(note=shown["note"].str.split("; ")).explode("note")
+    for note, zones in notes.groupby("note", sort=False)["zone"]:
+        if note and note not in whole["note"].split("; "):  # that was said of the whole
+            print(f"Note on {listing(zones, 5)}: {note}.")
+
+
+def _span(middle: float, lower: float, upper: float) -> str:
+    return f"{number(lower, 5, middle)} to {number(upper, 5, middle)}" if lower == lower else "–"
 
 
 def print_leaderboard(board: Any) -> None:
@@ -78,10 +126,10 @@ def print_study(study: Any) -> None:
     if summary["dropped"]:
         reasons = ", ".join(f"{count} {reason}" for reason, count in summary["dropped"].items())
         print(f"Plots dropped: {reasons}. They are listed in dropped.csv.")
-    if summary["n_scored"] < summary["n_plots"]:
-        print(
-            f"{summary['n_plots'] - summary['n_scored']} plots only trained, and were not scored."
-        )
+    if unscored := summary["n_plots"] - summary["n_scored"]:
+        print(f"{unscored:,} plots are outside the mask or in no test fold, so they only trained.")
+    if study.totals is not None:
+        print_zones(study.totals, "totals.csv has them all.")
     print()
     print_leaderboard(study.leaderboard)
     if summary["scored_as"] != summary["model"]:

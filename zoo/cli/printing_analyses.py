@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 from typing import Any
 
-from zoo.cli.printing import print_lines, print_table, print_ties
+from zoo.cli.printing import print_lines, print_table, print_ties, print_zones
 from zoo.report.headline import date_lines, whole_lines
 from zoo.report.words import number
 
@@ -12,38 +12,8 @@ _MOST_ROWS = 40
 
 
 def print_totals(totals: Any) -> None:
-    from zoo.mapping.totals.table import latest_totals
-
     print_lines([*whole_lines(totals), *date_lines(totals)])
-    if len(totals := latest_totals(totals)) == 1:
-        return
-    shown = totals[1:][:_MOST_ROWS]
-    columns = [
-        "mapped_ha",
-        "mean",
-        "mean_lower",
-        "mean_upper",
-        "total",
-        "total_lower",
-        "total_upper",
-    ]
-    columns += [name for name in ("assisted_mean", "carbon") if name in shown]
-    columns = [name for name in columns if shown[name].notna().any()]
-    rows = [
-        [str(row["zone"]), *(number(row[name], 5) for name in columns)]
-        for row in shown.to_dict("records")
-    ]
-    # What holds for every zone was said above.
-    notes = [
-        "; ".join(part for part in note.split("; ") if part not in totals["note"][0].split("; "))
-        for note in shown["note"]
-    ]
-    if any(notes):
-        columns, rows = [*columns, "note"], [[*r, n] for r, n in zip(rows, notes, strict=True)]
-    print()
-    print_table(["zone", *columns], rows, numeric=True)
-    if rest := len(totals) - 1 - len(shown):
-        print(f"And {rest:,} more zones. --out writes them all.")
+    print_zones(totals, "--out writes them all.")
 
 
 def print_explanation(explanation: Any) -> None:
