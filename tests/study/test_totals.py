@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import geopandas
@@ -41,6 +42,15 @@ def test_the_assisted_estimate_corrects_by_the_held_out_errors(study):
     assert whole["assisted_mean"] == pytest.approx(whole["mean"] + errors.mean())
     margin = stats.t.ppf(0.95, 149) * errors.sem()
     assert whole["assisted_mean_upper"] == pytest.approx(whole["assisted_mean"] + margin)
+
+
+def test_the_report_gives_each_zones_assisted_total(study):
+    table = (
+        (study.folder / "report.html").read_text().split('id="assisted"')[1].split("</table>")[0]
+    )
+    shown = re.findall(r"<td>([\d,.]+)</td>\s*<td>([\d,.]+) to ([\d,.]+)</td>", table)
+    expected = study.totals[["assisted_total", "assisted_total_lower", "assisted_total_upper"]]
+    np.testing.assert_allclose(np.strings.replace(shown, ",", "").astype(float), expected, 1e-3)
 
 
 def test_every_way_to_the_totals_gives_the_same(study):
@@ -168,6 +178,18 @@ def test_one_zones_means_use_its_own_plots_and_other_units_are_refused():
     for mean, message in [(140, "one unit"), (1.4, "too far apart")]:
         with pytest.raises(zoo.InputError, match=message):
             zoo.totals(plots, means=pd.DataFrame({"h": [mean]}), **options)
+
+
+def test_errors_about_the_zones_of_means_name_their_cause():
+    plots = pd.DataFrame({"h": np.arange(30.0), "agb": np.arange(30.0) ** 1.5, "site": "a"})
+    options = {"target": "agb", "features": "h", "probability_sample": True}
+    with pytest.raises(zoo.InputError, match=r"no column 'name' \(--zone-column"):
+        zoo.totals(
+            plots, means=pd.DataFrame([{"name": "a", "h": 9}]), zone_column="name", **options
+        )
+    points = pd.DataFrame({"site": ["a", "a", "b"], "h": [1, 99, 5]})
+    with pytest.raises(zoo.InputError, match="3 rows for 2 zones"):
+        zoo.totals(plots, means=points, zone_column="site", **options)
 
 
 def test_a_changed_map_is_not_summed_and_new_zones_replace_the_stored(study, tmp_path):

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from zoo.data.dates import Date, chosen_dates
-from zoo.data.names import match_names
+from zoo.data.names import find_name, match_names
 from zoo.data.plot_errors import shared_share
 from zoo.data.plots import Plots, read_plots
 from zoo.data.schema import SCORED
 from zoo.data.sources.inputs import band_names
 from zoo.data.stack import Stack
+from zoo.data.tables import Table
 from zoo.data.zones import Zones, read_zones
 from zoo.mapping.totals.allometry import with_allometry
 from zoo.mapping.totals.estimate import estimate_means
@@ -208,6 +209,9 @@ def _from_means(
     density.check_carbon(settings.carbon_fraction)
     zone_column = settings.zone_column or settings.group
     table = source.plan.plots.table.rows if isinstance(source, Study) else settings.plots or source
+    bands = [name for each in settings.rasters for name in band_names(each)]
+    if settings.zone_column and not find_name(settings.zone_column, bands):
+        Table.read(table).name(settings.zone_column, "--zone-column, for each plot's zone")
     settings = settings.model_copy(update={"group": zone_column})
     plots = read_plots(table, settings)
     design, y = sampling_design(plots, settings), plots.y.to_numpy()

@@ -13,6 +13,8 @@ from zoo.mapping.totals.table import HECTARES
 from zoo.runtime.errors import InputError, choices, listing
 from zoo.validation.units import variance_of_mean
 
+_AREAS = "a column area_ha in --means, or --area"
+
 
 def regression_means(
     source: Any,
@@ -30,6 +32,8 @@ def regression_means(
     One least-squares fit serves every zone. Its plots are those whose `_group` is its name.
     """
     table, schema = Table.read(source), Schema.learn(X)
+    is_whole = len(table.rows) == 1 and not (zone_column and table.find(zone_column))
+    names = [WHOLE] if is_whole else [WHOLE, *_zone_names(table, zone_column)]
     at_plots, means = _design_matrices(table, X, schema)
     root = design["inclusion"].to_numpy()[:, None] ** -0.5
     spread = np.abs(at_plots).max(axis=0).clip(1e-300)
@@ -41,11 +45,10 @@ def regression_means(
         )
     predicted, hectares = means / spread @ fitted, _hectares(table, area, area_unit)
     points = np.arange(len(y))
-    names, members = [WHOLE], pd.DataFrame({"point": points, "zone": 0})
-    if len(table.rows) == 1 and not (zone_column and table.find(zone_column)):
+    members = pd.DataFrame({"point": points, "zone": 0})
+    if is_whole:
         _check_like_the_sample(table, X[schema.numeric], means[0, 1:], design)
     else:
-        names += _zone_names(table, zone_column)
         zone = class_codes(X[GROUP], names[1:])
         if (zone < 0).all():
             raise InputError(
@@ -67,10 +70,10 @@ def regression_means(
             np.isnan(hectares),
         ],
         [
-            "needs the zones' areas: give --area",
+            f"the zones have no joint mean without their areas; a total needs {_AREAS}",
             "no plot of its own",
             "an interval needs two plots or clusters",
-            "a total needs --area",
+            f"a total needs {_AREAS}",
         ],
         "",
     )
@@ -133,8 +136,13 @@ def _zone_names(table: Table, column: str | None) -> list[str]:
             f"the zones apart with --zone-column. {choices('', table.names)}"
         )
     names = pd.Series(table.classes(table.name(column, "--zone-column")))
-    if names.isna().any() or names.duplicated().any():
-        raise InputError(f"{table.label} needs one row for each {column!r}, and a name in each.")
+    if names.isna().any():
+        raise InputError(f"{table.label} has a row with no {column!r}. Name its zone.")
+    if names.duplicated().any():
+        raise InputError(
+            f"{table.label} has {len(names):,} rows for {names.nunique():,} zones. --means takes "
+            f"one row for each {column!r}, with the features' means over all of its area."
+        )
     return list(names)
 
 
