@@ -132,7 +132,7 @@ class _Job:
                     f"it, such as {first}. Give scenes of one kind."
                 )
         if left_out := {name for own in bands.values() for name in own} - units.keys():
-            warn(f"Not all scenes have {listing(sorted(left_out))}, so the composite has not.")
+            warn(f"Not all scenes have {listing(sorted(left_out))}, so the composite lacks them.")
         if method == "mean" and "dB" in units.values():
             raise InputError("A mean of decibels is too low. `zoo prepare sar` averages in power.")
         grid = common_grid([sources[0].grid for sources in opened.values()], like)

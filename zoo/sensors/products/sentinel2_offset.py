@@ -82,7 +82,7 @@ def _from_values(product: Product, evidence: _Evidence | None) -> int:
     if evidence is None:
         raise Skipped("has next to no clear cell")
     if evidence.dark > _SOME:
-        log.info(f"Its offset is 0: with one, {evidence.dark:.0%} of its cells would be negative")
+        log.info(f"Its offset is 0: -1000 would make {evidence.dark:.0%} of its cells negative")
         return 0
     if not evidence.looks_shifted:
         raise InputError(
