@@ -36,7 +36,7 @@ class TrendStack(Stack):
         )
         self.timeline, self.steps = timeline, trend_dates(timeline.dates)
         self.years = decimal_years([step.start for step in self.steps])
-        self._nodata = _OneBand(nodata, timeline.name)
+        self.nodata = _OneBand(nodata, timeline.name)
         self.select([str(date) for date in timeline.dates])
         # A month at a time, so that a block never holds every day.
         self._months: dict[tuple[int, int], Stack] = {}
