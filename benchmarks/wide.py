@@ -5,7 +5,7 @@
 A case is a name in the table, or a glob such as 'prepare-*'. Commands run in a new process, so
 start-up counts, and memory is the sum over their processes. The demo's first call has an empty
 numba cache; the other cases use the installed one, so the first run after a change to a kernel
-includes its compilation. Functions run in this process, after one call on the small input.
+includes its compilation. Functions run on one core, after one call on the small input.
 
 "Plain" is CPU seconds. For a command, it is what rasterio, h5py and pandas take to read the large
 input and to write the same output. For a function it is pandas, LightGBM or scikit-learn at the
@@ -38,6 +38,7 @@ from wide_inputs import LARGE, MAKERS, SMALL, Size, make
 
 import zoo
 from zoo.data.writer import COG_OPTIONS
+from zoo.runtime.threads import job_limit
 
 FIRST_DEMO = "demo-first-call"
 HEADER = ["case", "small, CPU s", "wall s", "large, CPU s", "wall s", "MiB", "plain, s", "× plain"]
@@ -117,10 +118,11 @@ def _read_variable(name: str, item: object) -> None:
 
 
 def time_function(prepare: Callable[[], tuple[Work, Work | None]], size: Size) -> Timed:
-    ours, plain = prepare()
-    if size is SMALL:
-        ours()
-    return Timed(*timed(ours), plain=plain and timed(plain)[0])
+    with job_limit(1):  # or worker processes would do part of it, uncounted
+        ours, plain = prepare()
+        if size is SMALL:
+            ours()
+        return Timed(*timed(ours), plain=plain and timed(plain)[0])
 
 
 def time_size(size: Size, wanted: list[str]) -> dict[str, Timed]:
@@ -159,8 +161,8 @@ def row(name: str, small: Timed | None, large: Timed | None) -> list[str]:
     cells.append(f"{memory / 2**20:,.0f}" if memory else "")
     if not (large and large.plain):
         return [*cells, "", ""]
-    start = small.cpu if small and name in COMMANDS else 0
-    return [*cells, f"{large.plain:.2f}", f"{(large.cpu - start) / large.plain:.2f}"]
+    work = large.cpu - (small.cpu if small and name in COMMANDS else 0)
+    return [*cells, f"{large.plain:.2f}", f"{work / large.plain:.2f}" if work > 0 else ""]
 
 
 def main() -> None:

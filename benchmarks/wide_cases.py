@@ -7,6 +7,7 @@ from io import BytesIO
 import numpy as np
 import pandas as pd
 from lightgbm import LGBMRegressor
+from sklearn.base import clone
 from sklearn.model_selection import cross_val_predict
 from wide_inputs import BANDS, CRS, Size, make, plots_of
 
@@ -38,7 +39,7 @@ COMMANDS = {
     "extract": f"extract points.csv --crs {CRS} --rasters {_RASTERS} --out extracted.csv",
     "explain": "explain study --out explained",
     "sensitivity": "sensitivity study --out sensitive",
-    "bootstrap": "bootstrap study --refits 7 --out resampled",
+    "bootstrap": "bootstrap study --refits 11 --out resampled",
     "totals": "totals study --zones land/forest_type.tif --out totals.csv",
     "validate": "validate study/map.tif land/truth.tif --out validated",
     "change": "change annual --cover years/cover_{year}.tif --out changed",
@@ -66,14 +67,15 @@ def functions(size: Size) -> dict[str, Callable[[], tuple[Work, Work | None]]]:
     """For each case, what gets it ready: that gives our call, and a plain one of the same job."""
     X, y = plots_of(size)
     bands, random = X[BANDS], np.random.default_rng(0)
-    plain = LGBMRegressor(verbose=-1)
-    booster = cache(lambda: LGBMRegressor(verbose=-1).fit(bands, y))
+    plain = LGBMRegressor(verbose=-1, n_jobs=1)
+    booster = cache(lambda: clone(plain).fit(bands, y))
     rows = cache(lambda: pd.read_csv(make("rows.csv", size)))
     model = cache(lambda: zoo.load(make("lightgbm.zoo", size)))
     observed = random.gamma(2, 80, size.rows)
     predicted = observed + random.normal(0, 30, size.rows)
     held_out = pd.DataFrame({"row": range(len(y)), "fold": np.arange(len(y)) % 5, "observed": y})
     held_out["prediction"] = y + random.normal(0, 30, len(y))
+    held_out["lower"], held_out["upper"] = held_out["prediction"] - 50, held_out["prediction"] + 50
 
     def fitted(estimator: object) -> Callable:
         return lambda: (lambda: estimator.fit(X, y), None)
