@@ -19,6 +19,7 @@ from board.store import Store
 from board.tasks import fix_folds
 
 import zoo
+from zoo.data.options import as_words
 from zoo.models.registry import registered
 from zoo.runtime.errors import choices
 
@@ -69,16 +70,18 @@ def parse() -> argparse.Namespace:
     known = [*sorted(registered()), *PEERS]
     if options.models is None:
         options.models = [name for name in known if options.peers or name not in PEERS]
-    options.models = [name for each in options.models for name in each.split(",")]
+    options.models = as_words(options.models)
     for name in options.models:
         if name not in known:
             parser.error(f"No model is named {name!r}. {choices(name, known)}")
         if name in PEERS and not (options.peers and options.peers.is_file()):
             parser.error(f"{name} needs --peers, the Python of an environment that has it.")
-    found = (path for glob in options.tasks for path in options.data.glob(f"{glob}/task.json"))
-    options.tasks = sorted({*found})
-    if not options.tasks:
-        parser.error(f"{options.data} has no such folder with a task.json in it.")
+    found = set()
+    for glob in as_words(options.tasks):
+        if not (tasks := {*options.data.glob(f"{glob}/task.json")}):
+            parser.error(f"{options.data} has no {glob}/task.json. Check the folder and --tasks.")
+        found |= tasks
+    options.tasks = sorted(found)
     return options
 
 

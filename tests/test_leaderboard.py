@@ -90,4 +90,4 @@ def test_it_scores_a_stranger_records_failures_and_resumes(tmp_path):
     assert "status 7" in results.loc["dies", "error"]
     page = (out / "leaderboard.html").read_text()
     assert "&lt;b&gt;no&lt;/b&gt;" in page
-    assert "| dies | 1, 1 failed | 2.5 " in (out / "leaderboard.md").read_text()
+    assert "| dies | 1, 1 failed | 2.5 |" in (out / "leaderboard.md").read_text()

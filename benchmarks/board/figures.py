@@ -3,7 +3,7 @@
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from board.peers import PEERS
 from zoo.report.style import COLOURS, GREY, short, styled_figure
@@ -22,7 +22,7 @@ def plot_standings(table: pd.DataFrame) -> Figure:
         ranks.scatter(table["rank"], rows, 18, colours)
         ranks.set_yticks(rows, map(short, table.index))
         ranks.set(ylim=(len(table) - 0.4, -0.6), xlabel="Mean rank, with its 90% interval")
-        ranks.set_title("Registered models in blue, peers in orange")
+        ranks.set_title("Rank, with peers in orange" if PEERS.keys() & {*table.index} else "Rank")
         _plot_costs(costs, table, colours)
     return figure
 
@@ -34,6 +34,7 @@ def _plot_costs(axes: Axes, table: pd.DataFrame, colours: pd.Series) -> None:
     axes.step(front["fit_s"], front["behind"], where="post", color=GREY, linewidth=0.8, zorder=0)
     axes.scatter(shown["fit_s"], shown["behind"], 18, colours[shown.index])
     axes.set(xscale="log", xlabel="Seconds to fit, on one core", ylabel="RMSE above the best, %")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda seconds, _: f"{seconds:g}"))
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.margins(0.1)

@@ -34,7 +34,8 @@ def write_pages(store: Store) -> str:
         losses=losses,
         ratios=ratios.loc[table.index, losses["task"]],
         failures=results.dropna(subset="error").set_index(["entrant", "task"])["error"].to_dict(),
-        leader=table.iloc[0],
+        leader=table.iloc[0].dropna(),
+        has_default=DEFAULT in table.index,
         peers={name: PEERS[name].__doc__ for name in PEERS if name in table.index},
         machine=", ".join([machine(), *sorted(results["library"].dropna().unique())]),
         most_plots=MOST_PLOTS,
@@ -58,11 +59,16 @@ def _ranking(table: pd.DataFrame) -> pd.DataFrame:
         {
             "model": f"{name} (peer)" if name in PEERS else name,
             "tasks": f"{row.tasks:.0f}" + (f", {row.failed:.0f} failed" if row.failed else ""),
-            "mean rank": f"{row['rank']:.1f} ({row.rank_lower:.1f} to {row.rank_upper:.1f})",
+            "mean rank": f"{row['rank']:.1f}"
+            + (
+                ""
+                if pd.isna(row.rank_lower)
+                else f" ({row.rank_lower:.1f} to {row.rank_upper:.1f})"
+            ),
             "RMSE ÷ best": _shown(row.rmse_ratio, ".3f"),
-            "at worst": _shown(row.worst_ratio, ".2f"),
+            "on its worst task": _shown(row.worst_ratio, ".2f"),
             "coverage": _shown(row.coverage, ".1%"),
-            "at least": _shown(row.least_coverage, ".0%"),
+            "lowest coverage": _shown(row.least_coverage, ".0%"),
             "width ÷ best RMSE": _shown(row.width_ratio, ".2f"),
             "fit, s": _rounded(row.fit_s),
             "1,000 pixels a second": _rounded(row.pixels_per_s / 1000),

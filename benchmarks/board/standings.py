@@ -6,6 +6,8 @@ import pandas as pd
 from board.store import LEVEL, TEST_FOLD, Store
 
 _DRAWS = 2000
+# Resampling fewer would make a coin's toss look certain.
+FEWEST_TASKS = 5
 _FIELDS = ["plots", "mse", "coverage", "width", "fit_s", "pixels_per_s", "error", "unsuited"]
 
 
@@ -63,4 +65,5 @@ def standings(results: pd.DataFrame) -> pd.DataFrame:
         coverage=each["coverage"].mean(),
         least_coverage=each["coverage"].min(),
     )
+    table.loc[table["tasks"] < FEWEST_TASKS, ["rank_lower", "rank_upper", "first"]] = np.nan
     return table.sort_values("rank")

@@ -71,7 +71,7 @@ def main() -> None:
     out, name, limit, *fits = sys.argv[1:]
     store, warm = Store(Path(out)), name in PEERS
     warnings.simplefilter("ignore")
-    for fit in fits:
+    for number, fit in enumerate(fits, 1):
         task, _, fold = fit.rpartition(".")
         faulthandler.dump_traceback_later(float(limit), exit=True)
         try:
@@ -86,7 +86,8 @@ def main() -> None:
         except Exception as error:
             record = {"error": f"{type(error).__name__}: {error}"}
         store.keep(name, task, int(fold), **record)
-        print(name, fit, record.get("error") or record.get("unsuited") or "done", flush=True)
+        outcome = record.get("error") or record.get("unsuited") or "done"
+        print(f"{name}, {number} of {len(fits)}: {task}, fold {fold}: {outcome}", flush=True)
 
 
 if __name__ == "__main__":
