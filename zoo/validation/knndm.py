@@ -22,6 +22,7 @@ from zoo.validation.splitters import Assignment, KFold, Sample, Splitter, descri
 MOST_PATCHES = 2000
 MOST_PROBES = 1000
 CANDIDATES = 100
+_NEAR_PATCHES = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,12 +73,13 @@ class KNNDM(Splitter):
 
         patches = _patches(points, sample.units, random)
         to_patch = _distances_to_patches(points, patches, probes)
+        near = to_patch.argsort(axis=1)[:, :_NEAR_PATCHES].copy()
         best_labels = random_labels
         distance = scipy.stats.wasserstein_distance
         best = distance(_to_other_folds(points, random_labels, probes), wanted)
         for folds in self._candidates(points, patches, sample.scored, n_folds):
-            same_fold = folds[patches[probes], None] == folds
-            mismatch = distance(np.where(same_fold, np.inf, to_patch).min(1), wanted)
+            found = _to_other_patches(to_patch, near, folds, folds[patches[probes]])
+            mismatch = distance(found, wanted)
             if mismatch < best:
                 best, best_labels = mismatch, folds[patches]
         kind = "kNNDM: random folds" if best_labels is random_labels else "kNNDM: spatial folds"
@@ -180,6 +182,17 @@ def _distances_to_patches(
     members = np.split(points[order], np.flatnonzero(np.diff(patches[order])) + 1)
     origins = points[probes]
     return np.array([cdist(each, origins).min(axis=0) for each in members], np.float32).T.copy()
+
+
+def _to_other_patches(
+    to_patch: np.ndarray, near: np.ndarray, folds: np.ndarray, own: np.ndarray
+) -> np.ndarray:
+    """From each probe to the nearest patch outside its `own` fold. That is mostly a `near` one."""
+    rows, outside = np.arange(len(own)), folds[near] != own[:, None]
+    first = outside.argmax(axis=1)
+    distances, deep = to_patch[rows, near[rows, first]], ~outside[rows, first]
+    distances[deep] = np.where(own[deep, None] == folds, np.inf, to_patch[deep]).min(axis=1)
+    return distances
 
 
 def _to_other_folds(points: np.ndarray, labels: np.ndarray, probes: np.ndarray) -> np.ndarray:
