@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from helpers import read_tif, write_tif
 from sklearn.neighbors import KNeighborsRegressor
+from sklearn.tree import DecisionTreeRegressor
 
 import zoo
 
@@ -30,6 +31,25 @@ def test_the_level_holds_at_the_plots_dates_and_between_them(model):
         found = model.predict_interval(rows)
         held = (found["lower"] <= observed) & (observed <= found["upper"])
         assert held.mean() == pytest.approx(0.9, abs=0.05)
+
+
+def test_the_level_holds_at_new_places_when_the_same_plots_are_visited_on_every_date():
+    random = np.random.default_rng(0)
+
+    def visits(places, dates, first):
+        """The model can tell each place and each date by a feature, and learn its error."""
+        place, date = np.tile(np.arange(places), dates), np.arange(dates).repeat(places)
+        soil, own = random.normal(size=(2, places))[:, place]
+        weather, shared = random.normal(size=(2, dates))[:, date]
+        X = pd.DataFrame({"soil": soil, "weather": weather, "_cluster": place})
+        return X.assign(_time=2021 + (first + 2 * date) / 365), own + shared
+
+    model = zoo.Calibrated(DecisionTreeRegressor(random_state=0), cv=4, applicability=False)
+    model.fit(*visits(80, 80, 0))
+    X, observed = visits(180, 180, 1)
+    found = model.predict_interval(X)
+    held = (found["lower"] <= observed) & (observed <= found["upper"])
+    assert held.mean() == pytest.approx(0.9, abs=0.05)
 
 
 def test_a_saved_model_gives_maps_and_tables_the_width_of_their_date(model, tmp_path):

@@ -19,7 +19,7 @@ from zoo.runtime.errors import InputError
 from zoo.uncertainty.applicability import APPLICABILITY_COLUMNS, Applicability
 from zoo.uncertainty.conformal import conformal_quantile, plots_needed
 from zoo.uncertainty.forecast import forecast_sd, learn_wander, trend_under
-from zoo.uncertainty.new_dates import days_of, predicted_without_their_date
+from zoo.uncertainty.new_dates import at_new_places_too, days_of, predicted_without_their_date
 from zoo.uncertainty.scale import learn_scale
 from zoo.validation.folds import Folds, make_folds
 from zoo.validation.knndm import InnerFolds
@@ -200,11 +200,13 @@ class Calibrated(FrameRegressor):
         predicted = predicted_without_their_date(self.estimator_, frame, y, folds.splits)
         if predicted is None:
             return
-        residuals = (y - np.maximum(predicted, self.lower_limit_))[rows]
-        scores = np.abs(residuals) / np.where(residuals < 0, *spreads)
-        if np.isfinite(scores).sum() >= plots_needed(self.level):
-            self.days_ = np.unique(days_of(frame))
-            self.new_day_scores_ = np.sort(scores[np.isfinite(scores)])
+        by_date, days = (y - np.maximum(predicted, self.lower_limit_))[rows], days_of(frame)
+        by_place = self.held_out_["residual"].to_numpy()
+        residuals = np.array([by_date, at_new_places_too(by_date, by_place, days[rows])])
+        scores = (np.abs(residuals) / np.where(residuals < 0, *spreads))[:, np.isfinite(by_date)]
+        if scores.shape[1] >= plots_needed(self.level):
+            self.days_ = np.unique(days)
+            self.new_day_scores_ = np.sort(scores).max(axis=0)
 
     def _quantile(self, frame: pd.DataFrame, level: float) -> np.ndarray | float:
         quantile = conformal_quantile(self.scores_, level)

@@ -49,6 +49,14 @@ def predicted_without_their_date(
     return predicted
 
 
+def at_new_places_too(by_date: np.ndarray, by_place: np.ndarray, days: np.ndarray) -> np.ndarray:
+    """The residuals of folds by place, moved to each date's mean residual in the folds by date.
+
+    Folds by date train on other visits to the same plots, which a map's cells do not have.
+    """
+    return by_place + pd.Series(by_date - by_place).groupby(days).transform("mean").to_numpy()
+
+
 def _predict(
     parts: Sequence[Part], frame: pd.DataFrame, y: np.ndarray, test: np.ndarray
 ) -> np.ndarray | str:
