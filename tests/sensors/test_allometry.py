@@ -333,6 +333,26 @@ def test_rows_without_a_diameter_and_dead_trees(trees, expected):
     np.testing.assert_allclose(found["agb"], [*expected, 0, np.nan, 0])
 
 
+def test_a_plot_with_an_unmeasured_tree_gets_no_biomass():
+    second = {
+        "gap": (None, 20, "live"),
+        "dead": (None, 20, "dead"),
+        "seedling": (None, 0.8, "live"),
+        "zero": (0, None, "live"),
+    }
+    rows = [(plot, *tree) for plot, own in second.items() for tree in [(30, 25, "live"), own]]
+    names = ["plot", "dbh_cm", "height_m", "status"]
+    no_saplings = pd.DataFrame([("dead", None, None, None), ("new", 6, 7, None)], columns=names)
+    with pytest.warns(zoo.ZooWarning) as caught:
+        found = zoo.prepare_plots(
+            [pd.DataFrame(rows, columns=names), no_saplings], area="400m2", equation="0.1*D^2.4"
+        )
+    assert any("1 of 5 plots get no biomass: 'gap'" in str(each.message) for each in caught)
+    expected = 0.1 * np.array([np.nan, 30, 30, 30, 6]) ** 2.4 / 1000 / 0.04
+    np.testing.assert_allclose(found["agb"], expected)
+    assert found.loc[0, [*ERRORS, "carbon"]].isna().all()
+
+
 def test_censuses_and_sites_are_not_added_up(trees, expected):
     twice = pd.concat([trees.assign(year=2015, lat=4.0), trees.assign(year=2020, lat=5.0)]).assign(
         lon=9

@@ -140,10 +140,9 @@ class PlotIndex:
 
     def _check_split_plots(self, trees: TreeList) -> None:
         if len(trees.tables) > 1:
-            ends = np.cumsum([len(table.rows) for table in trees.tables])[:-1]
-            lists = np.concatenate([np.unique(each) for each in np.split(self.of_tree, ends)])
+            lists = np.concatenate([np.unique(each) for each in np.split(self.of_tree, trees.ends)])
             split = np.flatnonzero(np.bincount(lists) > 1)
-            if len(split) > max(1, len(lists) / len(trees.tables) / 2) and _alike(trees, ends):
+            if len(split) > max(1, len(lists) / len(trees.tables) / 2) and _alike(trees):
                 raise InputError(
                     f"Several lists have the plots {self.named(split)}, with trees of the same "
                     "sizes. If they are different plots or censuses, give them different names. "
@@ -156,9 +155,9 @@ class PlotIndex:
                 )
 
 
-def _alike(trees: TreeList, ends: np.ndarray) -> bool:
+def _alike(trees: TreeList) -> bool:
     """Lists of saplings and of large trees complete each other. Others may repeat each other."""
-    sizes = np.split(next(iter(trees.measured.values())).values, ends)
+    sizes = np.split(next(iter(trees.measured.values())).values, trees.ends)
     low, high = np.transpose([pd.Series(each).quantile([0.1, 0.9]) for each in sizes])
     return bool(low.max() < high.min())
 

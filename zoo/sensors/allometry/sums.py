@@ -12,23 +12,22 @@ from zoo.sensors.allometry.plots import PlotIndex
 from zoo.sensors.allometry.treelist import TreeList
 
 CARBON_FRACTIONS = (0.3, 0.7)
+_BREAST_HEIGHT = 1.4  # in metres, where it is highest
 
 
 def trees_that_count(
     trees: TreeList, index: PlotIndex, hectares: np.ndarray, notes: list[str]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Their rows, and which plots have trees but no measurement of any."""
+    """Their rows, and which plots have no known sum, since a living tree is not measured."""
     size = next(iter(trees.measured.values()))
     measured, living = size.values > 0, ~trees.dead & (trees.counts > 0)
-    # A row with nothing but its plot marks a plot without trees, whatever it says for a species.
-    species = trees.taxa.groups("written")
-    real_name = np.isin(species, species[measured]) & (species >= 0)
-    alone = np.bincount(index.of_tree)[index.of_tree] == 1
-    unmeasured = living & np.isnan(size.values) & (real_name | ~alone | (trees.values("H") > 0))
-    if len(lacking := np.flatnonzero(unmeasured)):
+    lacking = np.flatnonzero(living & np.isnan(size.values) & _are_trees(trees, index, measured))
+    unknown = np.unique(index.of_tree[lacking])
+    if len(lacking):
         warn(
-            f"{len(lacking):,} trees have no {size.column!r} and are left out, which makes their "
-            f"plots too low. The first is in {trees.where(lacking[0])}."
+            f"{len(lacking):,} trees have no {size.column!r}, so {len(unknown):,} of "
+            f"{len(index):,} plots get no biomass: {index.named(unknown)}. The first tree is in "
+            f"{trees.where(lacking[0])}. Fill them in, or write 0 for those that should not count."
         )
     too_thin = measured & living & np.isinf(hectares)
     for reason, left_out in {"dead": trees.dead, "below the smallest --nest": too_thin}.items():
@@ -43,10 +42,16 @@ def trees_that_count(
         raise InputError(
             f"The tree in {trees.where(gaps[0])} has no area ({len(gaps)} such in all). Fill it in."
         )
-    unknown = (index.sums(unmeasured, trees.counts[unmeasured]) > 0) & (
-        index.sums(measured, size.values[measured]) == 0
-    )
     return rows, unknown
+
+
+def _are_trees(trees: TreeList, index: PlotIndex, measured: np.ndarray) -> np.ndarray:
+    """Not seedlings, nor a plot's only row in a list if it just says that there are no trees."""
+    species, height = trees.taxa.groups("written"), trees.values("H")
+    real_name = np.isin(species, species[measured]) & (species >= 0)
+    lists = np.split(index.of_tree, trees.ends)
+    alone = np.concatenate([np.bincount(plots)[plots] == 1 for plots in lists])
+    return np.where(height > 0, height > _BREAST_HEIGHT, real_name | ~alone)
 
 
 def sum_plots(

@@ -60,6 +60,11 @@ class TreeList:
         return self.tables[0].label + " with the other lists" * (len(self.tables) > 1)
 
     @property
+    def ends(self) -> np.ndarray:
+        """The rows at which one table ends and the next begins."""
+        return np.cumsum([len(table.rows) for table in self.tables])[:-1]
+
+    @property
     def names(self) -> list[str]:
         """The columns that all tables have."""
         first, *others = self.tables
