@@ -1,3 +1,4 @@
+import hashlib
 import json
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 from helpers import linear_table, read_tif, write_tif
 
 import zoo
+from zoo.study.plan import Plan
 
 FAST = {"models": ["linear", "lightgbm"], "effort": "quick", "jobs": 1}
 
@@ -43,6 +45,20 @@ def test_the_folder_is_whole_and_agrees_with_itself(study, landscape):
     assert set(board.index) == {"best-of", "linear", "lightgbm", "mean", "coordinates"}
     assert summary["model"] == board["rmse"][["linear", "lightgbm"]].idxmin()
     assert (summary["n_plots"], summary["alarms"], len(summary["input_hashes"])) == (150, [], 4)
+
+
+def test_plots_that_are_saved_during_the_run_do_not_cost_its_results(tmp_path, monkeypatch):
+    table_of().to_csv(path := tmp_path / "plots.csv", index=False)
+    read, fit = path.read_bytes(), Plan.fit
+
+    def edit_and_fit(plan):
+        table_of(70).to_csv(path, index=False)
+        return fit(plan)
+
+    monkeypatch.setattr(Plan, "fit", edit_and_fit)
+    summary = run_table(path, tmp_path / "out", models="ols").summary
+    assert summary["n_plots"] == 60
+    assert [*summary["input_hashes"].values()] == [hashlib.sha256(read).hexdigest()]
 
 
 def test_a_notebook_shows_the_headline_the_map_and_the_tables(study):

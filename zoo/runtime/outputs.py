@@ -39,13 +39,15 @@ def whole_outputs(
     identity: str | None = None,
     folders: Iterable[str] = (),
     pattern: Path | None = None,
+    read_once: Collection[PathLike] = (),
 ) -> Iterator[Work]:
     """Files of the draft move to their `outputs`, by name, if the block ends without an error.
 
     The last output marks the whole as finished. Older outputs go, so that two runs never mix.
     Kept work outlives a failure if there is an `identity`, and only the same one meets it again.
     `folders` names the outputs that are folders. Runs that share a `pattern`, such as
-    map_{year}.tif, exclude each other, whichever of its files they write.
+    map_{year}.tif, exclude each other, whichever of its files they write. No input may change
+    meanwhile, but those that are `read_once`.
     """
     inputs, folders = list(inputs), set(folders)
     home, shown = _home_of(outputs, folders, pattern)
@@ -61,7 +63,7 @@ def whole_outputs(
                 raise InputError(
                     f"{path} is on another disk than {home.parent}. Keep --out on one."
                 )
-        work, check_inputs = _cleared(home, own), watching(inputs)
+        work, check_inputs = _cleared(home, own), watching({*inputs} - {*read_once})
         try:
             yield work
             check_inputs()
@@ -120,10 +122,15 @@ def _home_of(
 
 @contextmanager
 def whole_folder(
-    folder: Path, names: Iterable[str], overwrite: bool, inputs: Iterable[PathLike] = ()
+    folder: Path,
+    names: Iterable[str],
+    overwrite: bool,
+    inputs: Iterable[PathLike] = (),
+    read_once: Collection[PathLike] = (),
 ) -> Iterator[Path]:
     """Yield the draft of a folder that can hold these `names`. Its other files stay."""
-    with whole_outputs({name: folder / name for name in names}, overwrite, inputs) as work:
+    outputs = {name: folder / name for name in names}
+    with whole_outputs(outputs, overwrite, inputs, read_once=read_once) as work:
         yield work.draft
 
 

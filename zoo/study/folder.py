@@ -12,12 +12,13 @@ import pandas as pd
 
 from zoo.data.dates import Date
 from zoo.data.sources.patterns import YEAR, files_named
-from zoo.data.tables import write_table
+from zoo.data.tables import is_table, write_table
 from zoo.report.headline import study_lines
 from zoo.runtime.cluster import current_cluster
 from zoo.runtime.display import Shown, as_html
 from zoo.runtime.files import PathLike
 from zoo.runtime.outputs import whole_folder
+from zoo.runtime.paths import is_sidecar
 from zoo.storage.model_file import library_versions
 from zoo.study.choices import CONVERGENCE, HISTORY, SELECTION
 from zoo.study.plan import Plan
@@ -155,7 +156,7 @@ def summarise(
         "dropped": plan.plots.dropped.value_counts().to_dict(),
         "format": FORMAT,
         "versions": library_versions(),
-        "input_hashes": {str(path.resolve()): sha256(path) for path in plan.settings.input_files},
+        "input_hashes": hashes_of(plan.settings.input_files),
     }
 
 
@@ -190,10 +191,21 @@ def write(folder: Path, plan: Plan, findings: Findings, predictions: pd.DataFram
 
 
 def writing(
-    out: PathLike | None, names: Iterable[str], overwrite: bool, inputs: Iterable[PathLike]
+    out: PathLike | None, names: Iterable[str], overwrite: bool, inputs: Sequence[PathLike]
 ) -> AbstractContextManager[Path | None]:
     """`whole_folder`, for results that need not be written."""
-    return nullcontext() if out is None else whole_folder(Path(out), names, overwrite, inputs)
+    if out is None:
+        return nullcontext()
+    return whole_folder(Path(out), names, overwrite, inputs, tables_among(inputs))
+
+
+def tables_among(files: Iterable[PathLike]) -> list[PathLike]:
+    """A job reads these once, at its start, so it goes on when a GIS or an editor saves one."""
+    return [file for file in files if is_table(file) or is_sidecar(Path(file))]
+
+
+def hashes_of(files: Iterable[PathLike]) -> dict[str, str]:
+    return {str(Path(file).resolve()): sha256(Path(file)) for file in files}
 
 
 def write_pictures(folder: Path, drawings: dict[str, Any]) -> None:

@@ -73,12 +73,13 @@ def run(
     """
     settings, shapes, files = study_outputs(plots, options)
     out, identity = Path(str(settings.out)), _identity(settings, plots, shapes)
+    tables = folder.tables_among(settings.input_files)
     with (
-        whole_outputs(files, overwrite, settings.input_files, identity) as work,
+        whole_outputs(files, overwrite, settings.input_files, identity, read_once=tables) as work,
         keeping_records(work.kept / "records"),
         job_limit(jobs),
     ):
-        draft = work.draft
+        draft, as_read = work.draft, folder.hashes_of(tables)
         plan, zones, design, perturber = checked_plan(plots, settings, shapes)
         Step.next("Plots", [plan.plots.X, plan.y])  # every later record is of these very values
         model = plan.fit()
@@ -93,6 +94,7 @@ def run(
         if posterior and not posterior.converged:
             alarms.append("The sampler did not converge, so do not report its posterior.")
         summary = folder.summarise(plan, name, scored_as, chosen, plan.alarms + alarms)
+        summary["input_hashes"] |= as_read
         summary |= summarise_choices(model)
         if (validations := dated.both_validations(plan, chosen)) is not None:
             rows = validations.set_index("left_out")[_OF_A_VALIDATION].to_dict("index")
