@@ -245,7 +245,8 @@ def _within(frame: pd.DataFrame, y: np.ndarray, labels: np.ndarray) -> list[Spli
     for rows in pd.Series(labels).groupby(labels).indices.values():
         for number, (_, test) in enumerate(inner_splits(None, frame.iloc[rows], y[rows])):
             fold[rows[test]] = number
-    return list(Assignment(fold, "within groups", Sample.of(frame).units).splits())
+    sample = Sample.of(frame)
+    return sample.keep_sites(Assignment(fold, "within groups", sample.units).splits())
 
 
 def _blend_weights(codes: np.ndarray, step: np.ndarray, error: np.ndarray, n: int) -> np.ndarray:

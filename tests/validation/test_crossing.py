@@ -6,6 +6,7 @@ from helpers import UTM, centres, write_tif
 
 import zoo
 from zoo.validation.units import independent_units
+from zoo_plugins.regional import _within
 
 OPTIONS = {"target": "agb", "crs": UTM, "cluster": "track"}
 
@@ -27,6 +28,8 @@ def test_crossing_tracks_stay_apart_and_no_tested_cell_trains(band):
         for train, test in splits:
             free = ~np.isin(track, track[test]) & ~np.isin(cell, cell[test])
             assert [*train] == [*np.flatnonzero(free)]
+    for train, test in _within(plots.X, plots.y.to_numpy(), track % 2):
+        assert len(train) and not np.isin(cell[train], cell[test]).any()
     model = zoo.fit(shots, rasters=band, models="ols", effort="quick", jobs=1, **OPTIONS)
     assert model.schema_.features == ("band",) and len(model.held_out_) == 400
 

@@ -87,6 +87,13 @@ class Sample:
             )
         return kept
 
+    def keep_sites(self, splits: Iterable[Split]) -> list[Split]:
+        """The splits. Where clusters cross, no plot in a tested cell trains."""
+        if SITE not in self.frame:
+            return [*splits]
+        sites = self.frame[SITE].to_numpy()
+        return [(a[~np.isin(sites[a], sites[b])], b) for a, b in splits]
+
     def keep_units(self, labels: np.ndarray) -> np.ndarray:
         """Labels in which each unit follows its first row."""
         return labels[np.unique(self.units, return_index=True)[1]][self.units]
@@ -137,13 +144,10 @@ class Splitter(Shown):
         raise NotImplementedError
 
     def folds_of(self, sample: Sample) -> tuple[list[Split], str]:
-        """The splits and their name. Where clusters cross, no plot in a tested cell trains."""
+        """The splits and their name."""
         assignment = self.assign(sample)
         splits = [*assignment.splits()]
-        if SITE in sample.frame and not self.taken_as_given:
-            sites = sample.frame[SITE].to_numpy()
-            splits = [(a[~np.isin(sites[a], sites[b])], b) for a, b in splits]
-        return splits, assignment.scheme
+        return splits if self.taken_as_given else sample.keep_sites(splits), assignment.scheme
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
         sample = Sample.of(X, groups)
