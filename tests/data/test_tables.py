@@ -202,6 +202,8 @@ def test_row_names_from_r_do_not_shift_the_columns(tmp_path, separator):
     [
         *[("gbk", "马尾松", 3), ("cp1252", "Lärche", 30_000), ("utf-8", "Świerk", 30_000)],
         *[("cp1252", word, 90) for word in ("piñón", "mélèze", "ipê", "bjørk", "m³")],
+        *[("cp1252", word, 90) for word in ("PIÑÓN", "MAÇÃ", "ISÈRE", "MÄNTY KÄÄPÄ", "M³")],
+        ("cp1252", "site 5°30\N{ACUTE ACCENT}", 90),
         *[("cp1250", word, 90) for word in ("Świerk", "jodła", "modřín", "fenyő", "Kočevje")],
         *[("cp1251", "сосна", 90), ("cp1251", "ель", 90), ("gbk", "针叶林", 90)],
     ],

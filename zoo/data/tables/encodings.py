@@ -1,5 +1,6 @@
 """From a text file's bytes to its letters."""
 
+import codecs
 import re
 from contextlib import suppress
 from itertools import islice
@@ -8,9 +9,10 @@ from pathlib import Path
 from zoo.runtime.errors import InputError
 
 _UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
-_CODE_PAGES = ["cp1252", "cp1250", "cp1251", "gb18030"]
+_LATIN = ["cp1252", "cp1250"]
+_CODE_PAGES = [*_LATIN, "cp1251", "gb18030"]
 _MOST_LINES, _ENOUGH_OF_ASCII = 100_000, 10_000
-# The two Latin pages share most letters, so the rarer one must fit so many times better.
+# A few Western words can read as anything, so another page must fit so many times better.
 _CLEARLY = 4
 
 
@@ -30,17 +32,26 @@ def text_of(path: Path) -> str:
 
 def _code_pages(data: bytes) -> list[str]:
     """The likeliest first, by the words that are not ASCII: a table's numbers would drown them."""
+    lines = islice((line for line in data.splitlines() if not line.isascii()), _MOST_LINES)
+    text = re.sub(rb"[mM]\xb3(?![A-Za-z\x80-\xff])", b"", b" ".join(lines))  # m³, not mł
+    words = dict.fromkeys(re.findall(rb"[\x40-\xff]{2,}|[\xc0-\xff]", text))  # no lone signs
+    sample = b" ".join(word for word in words if not word.isascii())
+    return sorted(_CODE_PAGES, key=lambda page: -_fit(sample or b" ", page))
+
+
+def _fit(words: bytes, page: str) -> float:
+    """Latin words are judged in lower case, since their capitals pass for other scripts."""
     import chardet
 
-    lines = islice((line for line in data.splitlines() if not line.isascii()), _MOST_LINES)
-    text = re.sub(rb"m\xb3(?![A-Za-z\x80-\xff])", b"", b" ".join(lines))  # m³, not mł
-    words = dict.fromkeys(re.findall(rb"[\x40-\xff]+", text))
-    sample = b" ".join(word for word in words if not word.isascii())
-    fits = {
-        each["encoding"]: each["confidence"] / (_CLEARLY if "1250" in each["encoding"] else 1)
-        for each in chardet.detect_all(
-            sample or b" ", ignore_threshold=True, include_encodings=_CODE_PAGES
-        )
-        if each["encoding"]
-    }
-    return [*sorted(fits, key=fits.__getitem__, reverse=True), _CODE_PAGES[0]]
+    try:
+        text = words.decode(page)
+    except UnicodeDecodeError:
+        return -1
+    found = chardet.detect_all(
+        text.lower().encode(page, "ignore") if page in _LATIN else words,
+        ignore_threshold=True,
+        include_encodings=_CODE_PAGES,
+        no_match_encoding=None,
+    )
+    own = (each for each in found if codecs.lookup(each["encoding"] or "ascii").name == page)
+    return sum(each["confidence"] for each in own) / (1 if page == _CODE_PAGES[0] else _CLEARLY)
