@@ -1,4 +1,4 @@
-"""What a user could pick instead. Each gets one core, and all that our models get to know."""
+"""What a user could pick instead. Each gets one core, and validates in its own way."""
 
 import tempfile
 from importlib import import_module

@@ -1,4 +1,4 @@
-"""A registered model with its default settings, calibrated as `zoo fit` does."""
+"""A registered model with its default settings, calibrated on folds aimed at the rows to map."""
 
 from importlib.metadata import version
 

@@ -31,10 +31,12 @@ def timed[T](work: Callable[[], T]) -> tuple[float, T]:
 def measure(entrant: Entrant, plots: pd.DataFrame, fold: int) -> dict[str, Any]:
     X, y = plots.drop(columns=[TARGET, TEST_FOLD]), plots[TARGET].to_numpy()
     tested = plots[TEST_FOLD].to_numpy() == fold
+    # Where clusters cross, a tested cell also holds plots of other folds.
+    trains = ~(X["_site"].isin(X["_site"][tested]).to_numpy() if "_site" in X else tested)
     test, observed, start = X[tested], y[tested], time.perf_counter()
-    seconds, _ = timed(lambda: entrant.fit(X[~tested], y[~tested], test))
+    seconds, _ = timed(lambda: entrant.fit(X[trains], y[trains], test))
     record = {"plots": len(test), "fit_s": seconds, "wall_s": time.perf_counter() - start}
-    floor = 0 if y[~tested].min() >= 0 else -np.inf
+    floor = 0 if y[trains].min() >= 0 else -np.inf
     predicted, *bounds = values = np.maximum(entrant.predict_with_bounds(test), floor)
     if values.shape[1:] != observed.shape or not np.isfinite(values).all():
         raise ValueError("it does not give a finite number for each plot")
