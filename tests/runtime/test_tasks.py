@@ -1,6 +1,7 @@
 import os
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
@@ -9,8 +10,10 @@ from zoo.runtime.records import keeping_records
 from zoo.runtime.threads import thread_count
 
 
-def test_processes_join_in_and_results_keep_their_order(tmp_path):
+@pytest.mark.parametrize("again", [False, True])
+def test_processes_join_in_from_the_callers_folder_and_keep_the_order(tmp_path, monkeypatch, again):
     caller = os.getpid()
+    monkeypatch.chdir(tmp_path)
 
     def work(item):
         if os.getpid() != caller:
@@ -19,9 +22,10 @@ def test_processes_join_in_and_results_keep_their_order(tmp_path):
             if (tmp_path / "joined").exists():
                 break
             time.sleep(0.1)
-        return item, os.getpid()
+        return item, os.getpid(), Path.cwd()
 
-    items, workers = zip(*tasks.map_on_processes(work, range(6), "", jobs=2), strict=True)
+    items, workers, folders = zip(*tasks.map_on_processes(work, range(6), "", jobs=2), strict=True)
+    assert set(folders) == {tmp_path}
     assert items == tuple(range(6))
     assert len(set(workers)) == 2
 

@@ -1,5 +1,6 @@
 """Running independent tasks: fits on processes, raster blocks on threads."""
 
+import os
 import signal
 import threading
 import time
@@ -7,8 +8,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext, suppress
-from functools import cache
+from functools import cache, partial
 from operator import length_hint
+from pathlib import Path
 from typing import Any
 
 from joblib.externals.loky import ProcessPoolExecutor, process_executor
@@ -104,7 +106,8 @@ def _on_this_machine[Item, Result](
             with _pool_lock:
                 pool = _pool(workers - 1)
             pool.submit(_receive, function, items).result()
-            work_through(lambda item: pool.submit(_in_process, function, item, threads).result())
+            send = partial(pool.submit, _in_process, Path.cwd(), function, threads)
+            work_through(lambda item: send(item).result())
 
     limits = native_threads(threads) if workers > 1 or jobs else nullcontext()
     with limits:
@@ -151,7 +154,9 @@ def _within_budget[Item, Result](
 
 
 def _in_process[Item, Result](
-    function: Callable[[Item], Result], item: Item, threads: int
+    folder: Path, function: Callable[[Item], Result], threads: int, item: Item
 ) -> Result:
+    # A process outlives a job, and the caller may since have moved to another folder.
+    os.chdir(folder)
     with native_threads(threads):
         return _within_budget(function, item, threads)
