@@ -60,7 +60,7 @@ def parse() -> argparse.Namespace:
     )
     parser.add_argument("data", type=Path, help="a folder of folders that each hold a task.json")
     parser.add_argument("--out", type=Path, default=Path("leaderboard-results"))
-    parser.add_argument("--models", nargs="*", help="by default, all; peers can be named too")
+    parser.add_argument("--models", nargs="*", help="by default all; also peers, or unet@quick")
     parser.add_argument("--tasks", nargs="+", default=["*"], help="names or globs")
     parser.add_argument("--peers", type=Path, help="a Python that has requirements-automl.txt")
     parser.add_argument("--jobs", type=int, default=1, help="entrants at once; each needs a core")
@@ -72,7 +72,7 @@ def parse() -> argparse.Namespace:
         options.models = [name for name in known if options.peers or name not in PEERS]
     options.models = as_words(options.models)
     for name in options.models:
-        if name not in known:
+        if name.partition("@")[0] not in known:
             parser.error(f"No model is named {name!r}. {choices(name, known)}")
         if name in PEERS and not (options.peers and options.peers.is_file()):
             parser.error(f"{name} needs --peers, the Python of an environment that has it.")

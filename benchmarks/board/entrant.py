@@ -12,6 +12,7 @@ class Unsuited(Exception):
 
 class Entrant(ABC):
     library: str
+    warms_up = False
 
     @abstractmethod
     def fit(self, X: pd.DataFrame, y: np.ndarray, to_map: pd.DataFrame) -> None:

@@ -20,7 +20,9 @@ INNER_FOLDS = 5
 
 class Registered(Entrant):
     def __init__(self, name: str) -> None:
-        self.unfitted = adapt(name, 0)
+        name, _, effort = name.partition("@")
+        self.unfitted = adapt(zoo.create(name, effort=effort) if effort else name, 0)
+        self.warms_up = not is_spatial(self.unfitted)  # few plots would not make that fit short
         owner = distribution_of(registered()[name][0])
         self.library = f"{owner} {version(owner)}"
 

@@ -71,14 +71,14 @@ def entrant_named(name: str) -> Entrant:
 
 def main() -> None:
     out, name, limit, *fits = sys.argv[1:]
-    store, warm = Store(Path(out)), name in PEERS
+    store, warm = Store(Path(out)), False
     warnings.simplefilter("ignore")
     for number, fit in enumerate(fits, 1):
         task, _, fold = fit.rpartition(".")
         faulthandler.dump_traceback_later(float(limit), exit=True)
         try:
             plots, entrant = store.plots(task), entrant_named(name)
-            if not warm:  # so that loading the kernels is in no fit's time
+            if entrant.warms_up and not warm:  # so that loading the kernels is in no fit's time
                 with suppress(Exception):
                     measure(entrant, plots.sample(min(len(plots), 60), random_state=0), 0)
                     warm = True
