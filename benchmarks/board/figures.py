@@ -4,13 +4,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.transforms import Bbox
 
 from board.peers import PEERS
 from zoo.report.style import COLOURS, GREY, short, styled_figure
 
 # Further behind, a model would squeeze all the others into a line.
 _MOST_BEHIND = 20
-_CORNERS = [(4, 2, "left"), (4, -8, "left"), (-4, 2, "right"), (-4, -8, "right"), (0, 8, "center")]
+_CORNERS = [(x, y, side) for y in (2, -2, -9, 8) for x, side in [(5, "left"), (-5, "right")]]
 
 
 def plot_standings(table: pd.DataFrame) -> Figure:
@@ -37,10 +38,11 @@ def _plot_costs(axes: Axes, table: pd.DataFrame, colours: pd.Series) -> None:
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda seconds, _: f"{seconds:g}"))
     axes.xaxis.set_minor_formatter(NullFormatter())
-    axes.margins(0.1)
+    axes.margins(0.17, 0.08)
     axes.set_title(f"Accuracy against time, of those within {_MOST_BEHIND}%")
     axes.figure.draw_without_rendering()
-    taken = []
+    points = axes.transData.transform(shown[["fit_s", "behind"]])
+    taken = [Bbox([point - 3, point + 3]) for point in points]
     for name, row in shown.iterrows():
         label = axes.annotate(short(name), row[["fit_s", "behind"]], (0, 0), size=7.5)
         label.set(anncoords="offset points", color=colours[name], in_layout=False)

@@ -4,8 +4,10 @@ import base64
 from importlib.resources import files
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from jinja2 import Template
+from tables import DEVELOPMENT
 from timing import machine, markdown_table
 
 from board.figures import plot_standings
@@ -32,7 +34,7 @@ def write_pages(store: Store) -> str:
         picture=base64.b64encode(picture.read_bytes()).decode(),
         ranking=ranking,
         losses=losses,
-        ratios=ratios.loc[table.index, losses["task"]],
+        ratios=ratios.loc[table.index, sorted(ratios, key=lambda task: len(store.plots(task)))],
         failures=results.dropna(subset="error").set_index(["entrant", "task"])["error"].to_dict(),
         leader=table.iloc[0].dropna(),
         has_default=DEFAULT in table.index,
@@ -79,7 +81,7 @@ def _ranking(table: pd.DataFrame) -> pd.DataFrame:
 
 def _tasks(store: Store, results: pd.DataFrame) -> pd.DataFrame:
     """Who wins each task, and how the default model stands against that one and the peers."""
-    rows = []
+    rows, ratios = [], {}
     for task, entries in results.groupby("task"):
         plots, rmse = store.plots(task), entries.set_index("entrant")["rmse"].dropna().sort_values()
         row = {
@@ -92,6 +94,11 @@ def _tasks(store: Store, results: pd.DataFrame) -> pd.DataFrame:
         }
         if DEFAULT in rmse:
             rivals = {"best": rmse.min(), **rmse.filter(PEERS)}
-            row |= {f"{DEFAULT} ÷ {k}": f"{rmse[DEFAULT] / each:.3f}" for k, each in rivals.items()}
+            ratios[task] = {f"{DEFAULT} ÷ {k}": rmse[DEFAULT] / each for k, each in rivals.items()}
         rows.append(row)
-    return pd.DataFrame(rows).fillna("–").sort_values("plots", kind="stable")
+    table = pd.DataFrame(rows, dtype=object).sort_values("plots", kind="stable").set_index("task")
+    logs = np.log(pd.DataFrame(ratios).T.astype(float))
+    if held_out := [task for task in ratios if task not in DEVELOPMENT]:
+        logs.loc["all"], logs.loc["without *"] = logs.mean(), logs.loc[held_out].mean()
+    table = pd.concat([table, np.exp(logs).map(_shown, form=".3f")], axis=1).fillna("–")
+    return table.rename(lambda task: task + " *" * (task in DEVELOPMENT)).reset_index(names="task")
