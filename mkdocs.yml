@@ -130,4 +130,6 @@ nav:
       - Bayesian hierarchical model: papers/bhm.md
       - ResNet: papers/resnet.md
       - UNet: papers/unet.md
-  - Benchmarks: benchmarks.md
+  - Benchmarks:
+      - Figures and methods: benchmarks.md
+      - The leaderboard: leaderboard.html
