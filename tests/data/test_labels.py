@@ -4,7 +4,9 @@ import pytest
 from helpers import ramp, write_tif
 
 import zoo
+from zoo.data.options import PlotOptions
 from zoo.data.plots import labels
+from zoo.data.plots.reading import read_plots
 
 
 def test_a_raster_of_labels_gives_the_plots_of_its_table(real_data):
@@ -51,3 +53,9 @@ def test_labels_among_the_predictors_are_no_feature(tmp_path):
         zoo.load_plots(path, target="agb", rasters=path, features="agb,nir")
     totals = zoo.totals(path, target="agb", rasters=path, models="ols", effort="quick")
     assert totals["mean"][0] == pytest.approx(ramp().mean())
+
+
+def test_a_stored_study_keeps_the_zeros_that_it_trained_on(tmp_path):
+    source = write_tif(tmp_path / "agb.tif", np.where(ramp() % 7 == 3, ramp(), 0))
+    options = PlotOptions.checked(target="agb", rasters=write_tif(tmp_path / "nir.tif", ramp()))
+    assert len(read_plots(source, options, settled=pd.Series(dtype=str)).y) == 600

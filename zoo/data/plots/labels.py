@@ -24,8 +24,11 @@ def is_label_raster(source: Any) -> bool:
     return suffix in (".tif", ".tiff", ".vrt")
 
 
-def read_labels(source: Any, options: PlotOptions) -> Table:
-    """A row for each cell that has the target, row by row, with a column for each band."""
+def read_labels(source: Any, options: PlotOptions, stored: bool = False) -> Table:
+    """A row for each cell that has the target, row by row, with a column for each band.
+
+    A `stored` study has already trained on any zeros, so they are not asked about again.
+    """
     import geopandas
 
     nodata = Nodata.parse(options.nodata).for_target()
@@ -54,7 +57,7 @@ def read_labels(source: Any, options: PlotOptions) -> Table:
         raise InputError(f"No cell of {source} has a value for {target!r}. Check --nodata.")
     table = pd.concat(parts).sort_index()
     zeros = (table[target] == 0).mean()
-    stated = any(name and find_name(name, [target]) for name in nodata.declared)
+    stated = stored or any(name and find_name(name, [target]) for name in nodata.declared)
     if count == grid.height * grid.width and zeros > 0.5 and not stated:
         raise InputError(
             f"{source} has no nodata, and {zeros:.0%} of {target!r} is 0. If those cells are "

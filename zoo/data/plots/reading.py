@@ -104,7 +104,8 @@ def read_plots(
 
     A stored study has `settled` which rows it drops, and its model knows the others by position.
     """
-    table = read_labels(source, options) if is_label_raster(source) else Table.read(source)
+    stored = settled is not None
+    table = read_labels(source, options, stored) if is_label_raster(source) else Table.read(source)
     table = replace(table, settled=settled)
     if options.target is None:
         raise InputError(f"Name the column to predict with --target. {choices('', table.names)}")
@@ -134,7 +135,7 @@ def read_plots(
         )
 
     reasons = what_rows_lack(X, y, located, found, own_folds, options, missing)
-    if settled is None and not options.rows_may_repeat:
+    if not stored and not options.rows_may_repeat:
         reasons[DUPLICATE] = duplicates(table, y, located)
     why = pd.Series(np.select(list(reasons.values()), list(reasons), ""), name="reason")
     why.update(pd.Series(settled, dtype=str))
