@@ -5,5 +5,5 @@ Each public name is imported on first use, so that `import zoo` and `zoo --help`
 
 import lazy_loader
 
-__version__ = "0.5.0"
+__version__ = "0.5.1"
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from catboost import CatBoostRegressor
 from helpers import linear_table
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.compose import make_column_transformer
@@ -11,6 +12,7 @@ from xgboost import XGBRegressor
 
 import zoo
 from zoo.models.adapter import adapt, adapt_all
+from zoo.runtime.threads import thread_budget
 
 
 class Spy(RegressorMixin, BaseEstimator):
@@ -80,3 +82,23 @@ def test_models_get_distinct_names():
     assert names == ["ols", "Spy", "Spy-2", "linear"]
     with pytest.raises(zoo.InputError, match="not a model"):
         adapt(Spy)
+
+
+@pytest.mark.parametrize(
+    ("model", "setting", "expected"),
+    [
+        (XGBRegressor(n_estimators=2, n_jobs=8), "n_jobs", 1),
+        (make_pipeline(XGBRegressor(n_estimators=2, n_jobs=8)), "xgbregressor__n_jobs", 1),
+        (XGBRegressor(n_estimators=2), "n_jobs", None),
+        (CatBoostRegressor(iterations=2, verbose=0, allow_writing_files=False), "thread_count", 1),
+    ],
+)
+def test_a_plain_model_fits_on_no_more_than_its_share_of_threads(
+    model, setting, expected, monkeypatch
+):
+    monkeypatch.setattr("zoo.runtime.threads._cores", lambda: 4)
+    X, before = np.random.default_rng(0).normal(size=(40, 2)), model.get_params().get(setting)
+    with thread_budget(1):
+        fitted = adapt(model).fit(X, X[:, 0])
+    assert fitted.estimator_.get_params()[setting] == expected
+    assert fitted.estimator.get_params().get(setting) == before

@@ -1,3 +1,4 @@
+import ctypes
 import os
 import threading
 import time
@@ -69,3 +70,17 @@ def test_a_failure_is_tried_again_and_what_followed_it_too(tmp_path):
     assert job("No space left on device", 1) == ["No space left on device", 1]
     assert job(5, 2) == [5, 2]
     assert job(None, None) == [5, 2]
+
+
+def lightgbm_limit(_=None):
+    from lightgbm.basic import _LIB
+
+    _LIB.LGBM_GetMaxThreads(ctypes.byref(count := ctypes.c_int()))
+    return count.value
+
+
+def test_lightgbm_keeps_to_each_tasks_share_of_threads_and_is_free_afterwards():
+    assert lightgbm_limit() == -1
+    assert tasks.map_on_processes(lightgbm_limit, range(2), "", jobs=2) == [1, 1]
+    assert list(tasks.map_on_threads(lightgbm_limit, range(2), jobs=4)) == [2, 2]
+    assert lightgbm_limit() == -1

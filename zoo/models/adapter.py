@@ -19,7 +19,9 @@ from zoo.models.encoding import Encoder
 from zoo.models.registry import create, name_of
 from zoo.models.trial_fold import TrialFold
 from zoo.runtime.errors import InputError
+from zoo.runtime.threads import exceeds_budget, thread_count
 from zoo.trees import CompiledTrees, compile_trees
+from zoo.trees.convert import library_of
 
 type Model = str | BaseEstimator
 type Models = Iterable[Model] | Mapping[str, Model]
@@ -82,7 +84,7 @@ class Adapted(FrameRegressor):
             for name in self.schema_.categories
         }
         self.reserved_ = [name for name in self.reserved_columns if name in frame]
-        self.estimator_ = clone(self.estimator).fit(self._inputs(frame), y)
+        self.estimator_ = _within_budget(clone(self.estimator)).fit(self._inputs(frame), y)
 
     def _predict(self, frame: pd.DataFrame) -> np.ndarray:
         return np.ravel(self._predictor.predict(self._inputs(frame)))
@@ -136,6 +138,16 @@ class Adapted(FrameRegressor):
 
     def __getstate__(self) -> dict[str, Any]:
         return {k: v for k, v in super().__getstate__().items() if k != "_predictor"}
+
+
+def _within_budget(estimator: BaseEstimator) -> BaseEstimator:
+    """Lower its parts' thread counts to this task's share, since other fits run beside it."""
+    for part in (estimator, *estimator.get_params().values()):
+        if hasattr(part, "get_params") and not isinstance(part, type):
+            name, unset = ("thread_count", -1) if library_of(part) == "catboost" else ("n_jobs", 1)
+            if exceeds_budget(part.get_params().get(name, unset) or 1):
+                part.set_params(**{name: thread_count()})
+    return estimator
 
 
 def _plain(place: int, name: str) -> str:

@@ -31,7 +31,7 @@ def map_on_threads[Item, Result](
     """Results in order, with only a few in memory at a time. For work that releases the GIL."""
     threads = thread_count(jobs)
     each = max(1, threads // max(1, length_hint(items, threads)))  # few items share the spare ones
-    with native_threads(1), ThreadPoolExecutor(threads) as pool:
+    with native_threads(1, lightgbm=each), ThreadPoolExecutor(threads) as pool:
         running: deque[Future[Result]] = deque()
         for item in items:
             running.append(pool.submit(_within_budget, function, item, each))

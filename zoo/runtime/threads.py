@@ -1,5 +1,6 @@
 """The thread budget, which keeps nested parallel work from oversubscribing the cores."""
 
+import ctypes
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -7,10 +8,30 @@ from contextvars import ContextVar
 from functools import cache, lru_cache
 
 from joblib import cpu_count
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController, register
 
 _budget: ContextVar[int | None] = ContextVar("thread_budget", default=None)
 _cores = cache(cpu_count)
+
+
+class _LightGBMThreads(LibController):
+    """LightGBM ignores OpenMP's limit. Its threads spin, so too many slow a fit a hundredfold."""
+
+    user_api = internal_api = "lightgbm"
+    filename_prefixes = ("lib_lightgbm",)
+
+    def get_num_threads(self) -> int:
+        self.dynlib.LGBM_GetMaxThreads(ctypes.byref(count := ctypes.c_int()))
+        return count.value
+
+    def set_num_threads(self, num_threads: int) -> None:
+        self.dynlib.LGBM_SetMaxThreads(num_threads)
+
+    def get_version(self) -> None:
+        return None
+
+
+register(_LightGBMThreads)
 
 
 def thread_count(jobs: int | None = None) -> int:
@@ -18,6 +39,11 @@ def thread_count(jobs: int | None = None) -> int:
     if jobs is not None and jobs > 0:
         return jobs
     return _budget.get() or _cores()
+
+
+def exceeds_budget(jobs: int) -> bool:
+    """Whether a library's setting asks for too many threads. A negative one means every core."""
+    return (_cores() if jobs < 0 else jobs) > thread_count()
 
 
 @contextmanager
@@ -37,9 +63,10 @@ def job_limit(jobs: int | None) -> Iterator[None]:
         yield
 
 
-def native_threads(count: int) -> AbstractContextManager:
-    """A limit for BLAS and OpenMP."""
-    return _thread_pools(len(sys.modules)).limit(limits=count)
+def native_threads(count: int, lightgbm: int | None = None) -> AbstractContextManager:
+    """A limit for BLAS, OpenMP and, unless it gets its own, LightGBM."""
+    limits = {"blas": count, "openmp": count, "lightgbm": lightgbm or count}
+    return _thread_pools(len(sys.modules)).limit(limits=limits)
 
 
 @lru_cache(maxsize=1)
