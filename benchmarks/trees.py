@@ -23,7 +23,7 @@ from typing import Any
 import numpy as np
 from catboost import CatBoostRegressor
 from lightgbm import LGBMRegressor
-from sklearn import ensemble
+from sklearn import ensemble, linear_model
 from threadpoolctl import threadpool_limits
 from timing import best_time, geometric_mean, machine, markdown_table
 from xgboost import XGBRegressor
@@ -119,6 +119,10 @@ def native(model: Any, threads: int) -> Predict:
 
 
 def with_onnxruntime(model: Any, features: int, threads: int) -> Predict:
+    # skl2onnx 1.20 imports these two, which scikit-learn has dropped, only to list them.
+    for name in ("PassiveAggressiveClassifier", "PassiveAggressiveRegressor"):
+        vars(linear_model).setdefault(name, type(name, (), {}))
+
     import onnxmltools
     import onnxruntime
     import skl2onnx
