@@ -9,7 +9,6 @@ default 5,000 × 5,000, which needs 7 GB of disk. The series of 40 dates are sim
 
 import argparse
 import os
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,6 +19,7 @@ import rasterio
 from affine import Affine
 from scipy import special, stats
 from timing import best_time, machine, markdown_table
+from watched import watch
 
 import zoo
 from zoo.dynamics.trend.kernels import cell_trends
@@ -129,11 +129,11 @@ def file_rows() -> Iterator[list[str]]:
 
 
 def memory_rows(largest: int) -> Iterator[list[str]]:
-    from commands import measured
-
     for side in 1581, largest:
         with tempfile.TemporaryDirectory() as folder:
-            yield measured(f"{side**2:,}", "trend", written(folder, side), "--out", "trend.tif")
+            out = Path(folder, "out")
+            run = watch(["trend", written(folder, side), f"--out={out}/trend.tif"], out)
+            yield [f"{side**2:,}", f"{run.seconds:.0f}", f"{run.memory / 2**20:.0f}"]
 
 
 def main() -> None:
@@ -141,7 +141,6 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", choices=["kernel", "files", "memory"])
     parser.add_argument("--largest", type=int, default=5000)
     given = parser.parse_args()
-    del sys.argv[1:]  # `measured` would take one for a folder
     speeds = ["ours, µs a cell", "NumPy", "loops", "against NumPy", "against loops"]
     tables = {
         "kernel": (["series", *speeds], kernel_rows()),
